@@ -84,9 +84,7 @@ class LinearHeads:
         self.bias = like.new_tensor(initial[..., -1]).contiguous()
         self._weight_velocity = torch.zeros_like(self.weight)
         self._bias_velocity = torch.zeros_like(self.bias)
-        # Reused at every step: fresh arrays of this size cost page faults.
-        self._scratch = torch.empty_like(self.weight[:, 0])
-        self._batch = like.new_empty(len(self._shufflers) * settings.batch_size, features.shape[1])
+        self._buffers: dict[tuple[str | int, ...], Tensor] = {}
         self._classes = torch.arange(n_classes, device=like.device).view(1, -1, 1, 1)
         # The Gram matrix of all rows costs classes² where one for each example costs the batch.
         self.by_example = n_classes**2 > 4 * settings.batch_size
@@ -124,12 +122,14 @@ class LinearHeads:
     def step(self, rows: Tensor) -> None:
         """One SGD step, in which seed `i` sees the examples `rows[i]`, or all see the only row."""
         settings = self.settings
-        gathered = self._batch[: rows.numel()]
+        gathered = self._buffer("batch", rows.numel(), self.features.shape[1])
         if (self.features.dtype, self.features.device) == (gathered.dtype, gathered.device):
             torch.index_select(self.features, 0, rows.reshape(-1), out=gathered)
         else:
             gathered.copy_(self.features[rows.reshape(-1).to(self.features.device)])
         batch = gathered.view(*rows.shape, -1)
+        if len(batch) == 1:  # A product for each thread keeps each seed in one core's cache.
+            batch = batch.expand(math.gcd(len(self.weight), torch.get_num_threads()), -1, -1)
         self._weight_velocity.mul_(settings.momentum)
         self._bias_velocity.mul_(settings.momentum)
         add_fit = self._add_binary_fit if self.weight.shape[1] == 2 else self._add_softmax_fit
@@ -165,16 +165,19 @@ class LinearHeads:
 
     def _add_binary_fit(self, batch: Tensor, labels: Tensor) -> Tensor:
         """The same at half the cost: two classes need only the difference of their rows."""
-        rows = torch.sub(self.weight[:, 1], self.weight[:, 0], out=self._scratch)
-        margins = torch.bmm(_per_batch(rows, batch), batch.mT).view(*rows.shape[:2], -1)
+        (n_seeds, _, n_heads, width), size = self.weight.shape, batch.shape[1]
+        rows = self._buffer("rows", n_seeds, n_heads, width)
+        margins = self._buffer("margins", n_seeds, n_heads, size)
+        chosen = self._buffer("chosen", n_seeds, 2, n_heads, size)
+        torch.sub(self.weight[:, 1], self.weight[:, 0], out=rows)
+        torch.bmm(_per_batch(rows, batch), batch.mT, out=_per_batch(margins, batch))
         margins += (self.bias[:, 1] - self.bias[:, 0])[..., None]
-        chosen = margins.new_empty(*self.bias.shape, batch.shape[1])
         torch.sign(margins, out=chosen[:, 1]).clamp_(min=0)  # Faster than comparing.
         torch.neg(chosen[:, 1], out=chosen[:, 0]).add_(1)
-        errors = margins.sigmoid_().sub_(labels[:, None].to(margins.dtype)).div_(batch.shape[1])
-        torch.bmm(_per_batch(errors, batch), batch, out=_per_batch(self._scratch, batch))
+        errors = margins.sigmoid_().sub_(labels[:, None].to(margins.dtype)).div_(size)
+        torch.bmm(_per_batch(errors, batch), batch, out=_per_batch(rows, batch))
         for velocity, gradient in (
-            (self._weight_velocity, self._scratch),
+            (self._weight_velocity, rows),
             (self._bias_velocity, errors.sum(dim=2)),
         ):
             velocity[:, 1].add_(gradient)
@@ -198,7 +201,7 @@ class LinearHeads:
             self._weight_velocity.flatten(0, 2).index_add_(0, picks, gradient)
         else:
             rows, chosen = self.weight.flatten(1, 2), chosen.flatten(1, 2)
-            counts = chosen @ chosen.mT
+            counts = self._products("counts", chosen)
             counts.view(*self.bias.shape, *self.bias.shape[1:]).mul_(self._different_heads[:, None])
             mixing = self._mixing(rows, counts)
             self._weight_velocity.flatten(1, 2).baddbmm_(mixing, rows, alpha=scale)
@@ -207,7 +210,7 @@ class LinearHeads:
         """From `counts` of how often two `rows` meet, the matrix that maps rows to gradients."""
         if self.settings.similarity == "signed":
             return counts
-        gram = rows @ rows.mT
+        gram = self._products("gram", rows)
         mixing = counts.mul_(gram).mul_(2)
         if self.settings.similarity == "cosine":
             squared_norms = gram.diagonal(dim1=1, dim2=2)
@@ -215,6 +218,16 @@ class LinearHeads:
             # Normalising removes the part of a row's gradient that lies along the row.
             mixing -= torch.diag_embed((mixing * gram).sum(dim=2) / squared_norms)
         return mixing
+
+    def _products(self, name: str, rows: Tensor) -> Tensor:
+        """The dot product of each two rows, in each matrix of `rows`."""
+        return torch.bmm(rows, rows.mT, out=self._buffer(name, *rows.shape[:2], rows.shape[1]))
+
+    def _buffer(self, name: str, *shape: int) -> Tensor:
+        """The same array at every step, because a fresh one costs page faults."""
+        if (name, *shape) not in self._buffers:
+            self._buffers[name, *shape] = self.weight.new_empty(shape)
+        return self._buffers[name, *shape]
 
     def _check(self, epoch: int) -> None:
         largest = self.weight.abs().max().item()

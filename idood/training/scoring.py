@@ -1,8 +1,10 @@
 """The metrics of the results table, for many models at once."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 
 from idood.data.task import EVALUATION_SPLITS, Split, Task
 
@@ -41,7 +43,9 @@ class Scorer:
         metrics |= {f"{kind}_acc": values for kind, values in kinds.items()} | by_group
         if self._is_binary:
             negative, positive = map(np.flatnonzero, self._by_class.values())
-            metrics["auroc"] = np.array([_auroc(row[negative], row[positive]) for row in margins])
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # NumPy sorts on one thread.
+                areas = pool.map(lambda row: _auroc(row[negative], row[positive]), margins)
+            metrics["auroc"] = np.array(list(areas))
         return metrics
 
 

@@ -104,8 +104,10 @@ def _predict(heads: LinearHeads, features: Tensor) -> tuple[np.ndarray, np.ndarr
     """Predictions and margins, with axes (model, example)."""
     _, n_classes, _, width = heads.weight.shape
     shape = (heads.bias.numel() // n_classes, len(features))
-    predictions = torch.empty(shape, dtype=torch.bool if n_classes == 2 else torch.int32)
-    margins, size = torch.empty(shape), max(1, MOST_LOGITS // max(heads.bias.numel(), width))
+    kinds = (np.bool_ if n_classes == 2 else np.int32, np.float32)
+    # NumPy asks for huge pages, which are far quicker to fill for the first time.
+    predictions, margins = (torch.from_numpy(np.empty(shape, kind)) for kind in kinds)
+    size = max(1, MOST_LOGITS // max(heads.bias.numel(), width))
     for start in range(0, len(features), size):
         rows = slice(start, start + size)
         predictions[:, rows], margins[:, rows] = heads.predict(features[rows].to(heads.weight))

@@ -54,10 +54,10 @@ def test_gradient_equals_autograd(similarity, n_classes, n_heads, batch_size, we
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("shared", [False, True])
 def test_trajectories_equal_torch_sgd_for_every_seed(similarity, n_classes, shared):
-    heads = make_heads(n_classes, similarity=similarity, shared_order=shared)
+    heads = make_heads(n_classes, range(4), similarity=similarity, shared_order=shared)
     assert heads.by_example == (n_classes == 6)
     start = heads.weight.clone()
-    references = [reference_step(heads, seed) for seed in range(2)]
+    references = [reference_step(heads, seed) for seed in range(4)]
     for _ in range(10):
         for rows in heads.shuffled_batches():  # The last of each three is short.
             heads.step(rows)
