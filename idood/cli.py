@@ -153,6 +153,7 @@ BENCHMARKS = {
     "steps": "steps.compare",
     "classes": "steps.many_classes",
     "sweep": "sweeps.full_sweep",
+    "job": "sweeps.one_job",
     "scaling": "sweeps.scaling",
     "networks": "networks.compare",
 }

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 from tqdm import trange
 
+from idood.training.device import one_thread
 from idood.training.own_features import train_heads
 
 CAMELYON17 = {"train": 302_436, "id": 33_560, "ood": 85_054, "ood_val": 34_904}
@@ -19,7 +20,9 @@ WIDTH = 1_024
 OPTIONS: dict[str, Any] = {"batch_size": 256, "shared_order": True, "device": "cpu"}
 
 
-def full_sweep(*, backbones: int = 10, sizes: dict[str, int] = CAMELYON17) -> dict[str, Any]:
+def full_sweep(
+    *, backbones: int = 10, sizes: dict[str, int] = CAMELYON17, options: dict[str, Any] = OPTIONS
+) -> dict[str, Any]:
     """The paper's 25,000 models. Making each backbone's random features is not timed."""
     rng, seconds, models = np.random.default_rng(0), 0.0, 0
     arrays = {name: np.empty((rows, WIDTH), np.float32) for name, rows in sizes.items()}
@@ -27,9 +30,15 @@ def full_sweep(*, backbones: int = 10, sizes: dict[str, int] = CAMELYON17) -> di
         for _ in trange(backbones, desc="backbones"):
             splits: dict[str, Any] = {name: _fill(array, rng) for name, array in arrays.items()}
             start = time.perf_counter()
-            models += len(train_heads(**splits, **OPTIONS, progress=False))
+            models += len(train_heads(**splits, **options, progress=False))
             seconds += time.perf_counter() - start
-    return {"rows": sizes, **OPTIONS, "models": models, "seconds": seconds, **peak}
+    return {"rows": sizes, **options, "models": models, "seconds": seconds, **peak}
+
+
+def one_job(*, sizes: dict[str, int] = CAMELYON17) -> dict[str, Any]:
+    """One backbone's heads as `idood run camelyon17` trains them: its settings, and one thread."""
+    with one_thread():
+        return full_sweep(backbones=1, sizes=sizes, options={"device": "cpu"}) | {"threads": 1}
 
 
 def scaling(*, sizes: tuple[int, ...] = (75_000, 150_000, 300_000, 600_000)) -> dict[str, Any]:

@@ -4,8 +4,7 @@ import platform
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from idood import __version__
@@ -26,6 +24,7 @@ from idood.results.folder import RunFolder
 from idood.studies.catalogue import Grid, Study, look_up
 from idood.studies.grids import HeadGrid, HeadJob, Job
 from idood.training.backbone import Backbone, Pretrained, Stored, Trained
+from idood.training.device import one_thread
 from idood.training.heads import HeadSettings
 
 PACKAGES = (
@@ -125,7 +124,7 @@ class Sweep:
         with FileLock(folder.file(job, "lock"), timeout=timeout):
             if folder.read_part(job) is None and folder.failure(job) is None:
                 try:
-                    with _one_thread():
+                    with one_thread():
                         rows = self.jobs[job].run(
                             self.task, folder.scratch(job), device, self.progress
                         )
@@ -145,18 +144,6 @@ class Sweep:
             stream.write(cause.encode(errors="replace"))
         if self.progress:
             tqdm.write(f"{job} failed: {cause}", file=sys.stderr)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums split over threads round differently, and results must not depend on the worker."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _stored_backbones(source: str, grid: Grid, scale: str, progress: bool) -> list[Stored]:

@@ -1,12 +1,14 @@
-"""Choosing the device and the precision, and describing them for the record."""
+"""Choosing the device, precision and threads, and describing them for the record."""
 
 import functools
 import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from idood.errors import InputError
 
@@ -37,6 +39,18 @@ def autocast(device: torch.device, enabled: bool = True) -> AbstractContextManag
     if not enabled or precision(device) == torch.float32:
         return nullcontext()
     return torch.autocast(device.type, dtype=precision(device))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums split over threads round differently, and results must not depend on the worker."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def describe(device: torch.device, reduced_precision: bool = False) -> str:

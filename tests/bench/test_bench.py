@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -40,7 +41,26 @@ def test_sweeps_train_every_model():
     assert (
         sweeps.full_sweep(backbones=2, sizes=dict.fromkeys(sweeps.CAMELYON17, 40))["models"] == 5000
     )
+    assert sweeps.one_job(sizes=dict.fromkeys(sweeps.CAMELYON17, 40))["models"] == 2500
     assert sweeps.scaling(sizes=(100, 200))["200 rows"]["features_gb"] == 200 * 4096 / 1e9
+
+
+def test_every_version_of_both_networks_is_timed(pretrained, tiny_task, task_of, monkeypatch):
+    pretrained("resnet50"), pretrained("bert-tiny")
+    words = task_of((np.array(["a good one", "bad"] * 4, object), np.arange(8) % 2))
+    monkeypatch.setattr(networks.pcam, "confounded", lambda: tiny_task)
+    monkeypatch.setattr(networks.arxiv_archive, "load", lambda: words)
+    monkeypatch.setattr(networks, "precision", lambda device: torch.bfloat16)
+    found = networks.compare()
+    assert list(found) == [
+        f"{model} {stage}, {version}"
+        for model in ("bert-tiny", "resnet50")
+        for stage in ("features", "fine-tuning")
+        for version in ("plain", "tuned", "bfloat16")
+    ]
+    for model in ("bert-tiny", "resnet50"):
+        plain, tuned = (found[f"{model} features, {version}"] for version in ("plain", "tuned"))
+        assert plain["id_accuracy"] == tuned["id_accuracy"]
 
 
 @pytest.mark.parametrize("model", ["resnet50", "bert-tiny"])
