@@ -80,7 +80,7 @@ def titles_of(files: dict[str, Path]) -> pd.DataFrame:
 
 
 def _titles(progress: bool) -> pd.DataFrame:
-    supplied = find_local("arxiv-archive/titles.parquet")
+    supplied = find_local("arxiv-archive/titles.parquet", _is_whole)
     path = supplied or download_target("arxiv-archive/titles.parquet")
     if not supplied:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,14 +94,20 @@ def _titles(progress: bool) -> pd.DataFrame:
         raise DataError(f"{path} is damaged. Move it away, and it will be built again.") from error
 
 
+def _is_whole(path: Path) -> bool:
+    """Parquet and xz files each end in a mark, which one that was cut short lacks."""
+    return path.read_bytes().endswith(b"PAR1" if path.suffix == ".parquet" else b"YZ")
+
+
 def _category_files(progress: bool) -> dict[str, Path]:
     files = {}
     for category in tqdm(CATEGORIES, "arXiv category files", disable=not progress, leave=False):
         name = f"arxiv-archive/processed_data/20200101/per_category/{category}.tsv.xz"
-        files[category] = path = find_local(name) or download_target(name)
-        if not path.exists():
+        if not (path := find_local(name, _is_whole)):
+            path = download_target(name)
             remedy = f"Run again to resume, or save that file as {path} by other means."
             download(pinned_url(name), path, remedy=remedy, progress=False)
+        files[category] = path
     hashes = "".join(pooch.file_hash(path) for path in files.values())
     if hashlib.sha256(hashes.encode()).hexdigest() != FILES_DIGEST:
         titles_of(files)  # Names the damaged file, if reading can tell.

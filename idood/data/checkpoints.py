@@ -31,16 +31,21 @@ def official(count: int, *, progress: bool = True) -> list[Path]:
     paths = []
     for seed, bundle in enumerate(BUNDLES[:count]):
         name = f"camelyon17-checkpoints/seed{seed}.pth"
-        paths.append(path := find_local(name) or download_target(name))
-        if not path.exists():
+        if not (path := find_local(name, _is_whole)):
+            path = download_target(name)
             url = f"{HOST}/rest/bundles/{bundle}/contents/blob/best_model.pth"
             download(url, path, remedy=REMEDY, progress=progress)
-            with path.open("rb") as stream:
-                is_pickle = stream.read(1) == b"\x80"  # As torch wrote before version 1.6.
-            if not (is_pickle or zipfile.is_zipfile(path)):
+            if not _is_whole(path):
                 path.unlink()
                 raise DownloadError(f"{url} gave something other than a checkpoint.\n{REMEDY}")
+        paths.append(path)
     return paths
+
+
+def _is_whole(path: Path) -> bool:
+    with path.open("rb") as stream:
+        is_pickle = stream.read(1) == b"\x80"  # As torch wrote before version 1.6.
+    return is_pickle or zipfile.is_zipfile(path)
 
 
 def in_folder(folder: Path) -> list[Path]:

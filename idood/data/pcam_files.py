@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -31,7 +32,13 @@ def fetch(*, progress: bool = True) -> tuple[Path, dict[str, str]]:
         f"Restore from {URL}, or move {root} away and run again to download a new copy "
         "(about 120 MB)."
     )
-    return root, _verify(root, remedy)
+    try:
+        return root, _verify(root, remedy)
+    except DataError as error:
+        if root != download_target("pcam"):
+            raise
+        print(f"{str(error).splitlines()[0]} Downloading it again.", file=sys.stderr)
+    return root, _verify(_download(progress, mend=True), remedy)
 
 
 def checksum(name: str, content: bytes) -> int:
@@ -39,7 +46,7 @@ def checksum(name: str, content: bytes) -> int:
     return zlib.crc32(name.encode() + content)
 
 
-def _download(progress: bool) -> Path:
+def _download(progress: bool, *, mend: bool = False) -> Path:
     root = download_target("pcam")
     remedy = (
         "Try again, or download that archive by other means, unpack it so that "
@@ -47,15 +54,19 @@ def _download(progress: bool) -> Path:
     )
     root.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(root.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=root.parent) as work:
-        if not root.exists():
+        if mend or not root.exists():
             archive, unpacked = Path(work, "pcam.zip"), Path(work, "pcam")
             download(URL, archive, remedy=remedy, progress=progress)
             try:
                 _unpack(archive, unpacked)
             except (zipfile.BadZipFile, zlib.error) as error:
                 raise DataError(f"The download of {URL} is damaged: {error}.\n{remedy}") from error
-            _verify(unpacked, f"It came from {URL}. {remedy}")
-            unpacked.rename(root)
+            names = _verify(unpacked, f"It came from {URL}. {remedy}")
+            if not mend:
+                return unpacked.rename(root)
+            for name in names:  # One by one, which leaves any other files alone.
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (unpacked / name).replace(root / name)
     return root
 
 

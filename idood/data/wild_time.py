@@ -37,7 +37,7 @@ class Dataset:
 
     def load(self, *, progress: bool = True) -> Task:
         path = (
-            find_local(f"wild-time/{self.name}.hdf5")
+            find_local(f"wild-time/{self.name}.hdf5", _is_whole)
             or find_local(f"wild-time/{self.name}.pkl")
             or self._download(progress)
         )
@@ -97,7 +97,7 @@ class Dataset:
         partial = target.with_suffix(".unverified")
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
-            if target.exists():
+            if _is_whole(target):  # Another process has just fetched it.
                 return target
             try:
                 gdown.download(
@@ -134,6 +134,15 @@ def _block(year: int, held_out: bool, inputs: Any, labels: Any) -> tuple[np.ndar
         inputs,
         np.asarray(labels, np.int64).ravel(),
     )
+
+
+def _is_whole(path: Path) -> bool:
+    """HDF5 records its own length, so a file that was cut short does not open."""
+    try:
+        with h5py.File(path):
+            return True
+    except OSError:
+        return False
 
 
 def _blake2b(path: Path) -> str:

@@ -82,13 +82,23 @@ def test_mistyped_data_folder_is_not_answered_with_a_download(archive, tmp_path,
         ),
     ],
 )
-def test_faulty_file_is_named_with_its_source(archive, harm, message):
-    root, _ = pcam_files.fetch(progress=False)
+def test_faulty_file_is_named_with_its_source(archive, tmp_path, monkeypatch, harm, message):
+    root = shutil.copytree(pcam_files.fetch(progress=False)[0], tmp_path / "supplied/pcam")
+    monkeypatch.setenv("IDOOD_DATA", str(root.parent))
     harm(root / "data/valid/0/patch0000002.jpg")
     with pytest.raises(DataError) as caught:
         pcam_files.fetch()
     assert message in str(caught.value)
     assert pcam_files.URL in str(caught.value)
+
+
+def test_a_damaged_download_is_mended_and_other_files_are_kept(archive):
+    root, hashes = pcam_files.fetch(progress=False)
+    (root / "data/valid/0/patch0000002.jpg").write_bytes(b"")
+    shutil.rmtree(root / "data/test")
+    (root / "notes.txt").write_text("mine")
+    assert pcam_files.fetch(progress=False) == (root, hashes)
+    assert (root / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,15 @@ def test_files_are_verified_when_fetched_and_when_reused(server, tmp_path, monke
     (folder / "b.csv").write_text("right")
     assert fetch().read_text() == "right"
     fetch().write_text("harmed")
-    with pytest.raises(DataError, match="b.csv is damaged.*Replace it with http"):
-        fetch()
+    assert fetch().read_text() == "right"
 
     (tmp_path / "supplied/set").mkdir(parents=True)
     monkeypatch.setenv("IDOOD_DATA", str(tmp_path / "supplied"))
     with pytest.raises(DataError, match="b.csv is missing. Download it from"):
         fetch()
     assert list((tmp_path / "supplied/set").iterdir()) == []
+    (mine := tmp_path / "supplied/set/a/b.csv").parent.mkdir()
+    mine.write_text("harmed")
+    with pytest.raises(DataError, match="b.csv is damaged.*Download it from http"):
+        fetch()
+    assert mine.read_text() == "harmed"

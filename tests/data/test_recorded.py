@@ -1,9 +1,12 @@
 """The real data behind the recorded studies."""
 
+import hashlib
 import itertools
+import os
 
 import numpy as np
 import pandas as pd
+import pooch
 import pytest
 
 import idood
@@ -36,7 +39,7 @@ def test_no_example_or_duplicate_crosses_a_split(recorded_task, study):
 def test_the_record_was_made_from_these_splits(recorded_task, study):
     grid = STUDIES[study].scales["book"]
     task = recorded_task(study).limited(grid.train_rows, grid.evaluation_rows)
-    assert task.digest() == idood.load_metadata(study, partial=True)["data_digest"]
+    assert task.digest() == idood.load_metadata(study)["data_digest"]
 
 
 def test_no_patient_crosses_a_split(recorded_task, real_data, monkeypatch):
@@ -78,3 +81,18 @@ def test_titles_are_rebuilt_from_the_real_category_files(real_data):
     expected = whole[whole["primary_cat"].isin(list(files))]
     assert len(expected) > 100
     assert arxiv_archive.titles_of(files).to_numpy().tolist() == expected.to_numpy().tolist()
+
+
+def test_arxiv_files_that_were_cut_short_are_made_again(server, private_cache, monkeypatch):
+    folder, address = server
+    row = {"arxiv_id": "1", "categories": "cs.AR", "primary_cat": "cs.AR", "created": "2010-01-01"}
+    pd.DataFrame([row | {"title": "One"}]).to_csv(folder / "one.tsv.xz", sep="\t")
+    digest = hashlib.sha256(pooch.file_hash(folder / "one.tsv.xz").encode()).hexdigest()
+    monkeypatch.delenv("IDOOD_DATA", raising=False)
+    monkeypatch.setattr(arxiv_archive, "CATEGORIES", ("cs.AR",))
+    monkeypatch.setattr(arxiv_archive, "FILES_DIGEST", digest)
+    monkeypatch.setattr(arxiv_archive, "pinned_url", lambda name: f"{address}/one.tsv.xz")
+    arxiv_archive._titles(progress=False)
+    for pattern in ("titles.parquet", "*.xz"):
+        os.truncate(next(private_cache.rglob(pattern)), 50)
+    assert arxiv_archive._titles(progress=False)["title"].tolist() == ["One"]

@@ -73,6 +73,13 @@ def test_end_to_end(serve, pretrained, tmp_path, name, study, model, groups):
     assert table["ood_worst_acc"].equals(table[[f"ood_acc_{g}" for g in groups]].min(axis=1))
 
 
+def test_a_download_that_was_cut_short_is_fetched_again(serve, private_cache):
+    dataset, path = serve("YEARBOOK"), private_cache / "data/wild-time/yearbook.hdf5"
+    expected = dataset.load().digest()
+    path.write_bytes(path.read_bytes()[:-10])
+    assert dataset.load().digest() == expected
+
+
 @pytest.mark.parametrize("name", YEARS)
 def test_a_pickle_gives_what_hdf5_gives(serve, private_cache, name):
     dataset, content = serve(name), {}
