@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import os
 import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -174,6 +176,23 @@ def _read_image(dataset: Any, resize: bool, row: int) -> np.ndarray:
 
 
 def _digest(dataset: Any) -> str:
-    """Covers the tables in the dataset's folder, and not its images."""
-    hashes = "".join(pooch.file_hash(path) for path in sorted(Path(dataset.data_dir).glob("*.csv")))
-    return hashlib.sha256(f"{dataset.dataset_name} {dataset.version} {hashes}".encode()).hexdigest()
+    """Covers the tables, and the images' names and sizes. Reading them all would take minutes."""
+    root = Path(dataset.data_dir)
+    facts = [
+        dataset.dataset_name,
+        dataset.version,
+        *map(pooch.file_hash, sorted(root.glob("*.csv"))),
+    ]
+    facts += sorted(_image_sizes(root))
+    return hashlib.sha256("\n".join(facts).encode()).hexdigest()
+
+
+def _image_sizes(folder: str | Path, prefix: str = "") -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                yield from _image_sizes(entry.path, f"{prefix}{entry.name}/")
+            elif entry.name.lower().endswith((".png", ".jpg", ".jpeg")) and entry.is_file():
+                yield f"{prefix}{entry.name} {entry.stat().st_size}"

@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import json
+import os
 import shutil
 import tarfile
 from dataclasses import replace
@@ -129,6 +130,8 @@ def test_camelyon17_from_official_checkpoints_a_folder_or_its_own(hosts, run, tm
     assert [split["size"] for split in metadata["splits"].values()] == [6, 6, 4, 4]
     assert metadata["title"].startswith("NOT the published WILDS Camelyon17: train has 6 rows")
     assert len(official) == 60
+    os.truncate(checkpoints.official(1)[0], 1000)
+    pd.testing.assert_frame_equal(run("camelyon17")[0], official)
     pd.testing.assert_frame_equal(
         run("camelyon17", "mine", backbones=tmp_path / "source")[0], official
     )
@@ -157,6 +160,19 @@ def test_a_mirror_gives_what_the_official_archive_gives(hosts, make, tmp_path, m
         np.testing.assert_array_equal(mirrored.splits[key].inputs, split.inputs)
         np.testing.assert_array_equal(mirrored.splits[key].labels, split.labels)
         np.testing.assert_equal(mirrored.splits[key].groups, split.groups)
+
+
+def test_a_changed_image_changes_the_digest_and_a_moved_folder_does_not(tmp_path, monkeypatch):
+    def digest(folder):
+        monkeypatch.setenv("IDOOD_DATA", str(folder))
+        return wilds_tasks.waterbirds().digest()
+
+    waterbirds(tmp_path / "here/waterbirds_v1.0")
+    first, moved = digest(tmp_path / "here"), (tmp_path / "here").rename(tmp_path / "there")
+    (moved / "waterbirds_v1.0/000.Bird/._Bird_0.jpg").write_text("left by macOS")
+    assert digest(moved) == first
+    picture(moved / "waterbirds_v1.0/000.Bird/Bird_0.jpg", 99)
+    assert digest(moved) != first
 
 
 def test_a_failure_names_each_hosts_cause_and_the_remedy(hosts):
