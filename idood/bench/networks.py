@@ -1,7 +1,9 @@
 """Feature extraction and fine-tuning on real data, each tuned and plain, with their accuracies."""
 
+import itertools
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,38 +11,51 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from tqdm import tqdm
 
 from idood.data import arxiv_archive, pcam
 from idood.data.task import Task
 from idood.training.device import precision
 from idood.training.fit import Recipe, encode
+from idood.training.methods import in_batches
 from idood.training.networks import Bert, Network, Pixels, build
+from idood.training.scoring import scorers_of
 from idood.training.sweeps import sweep_epochs
 
 CPU = torch.device("cpu")
 
 
-def compare(*, images: int = 2_000, titles: int = 15_000) -> dict[str, Any]:
-    """`tuned` is still float32, so that the gain from bfloat16 shows by itself."""
-    patches = pcam.confounded().limited(images, images // 2)
-    texts = arxiv_archive.load().limited(titles, titles // 5)
-    versions = ["plain", "tuned"]
-    if precision(CPU) == torch.bfloat16:
-        versions.append("bfloat16")
-    found = {}
-    for model, task, batch, rate in (
-        ("resnet50", patches, 64, 3e-4),
-        ("bert-tiny", texts, 128, 5e-4),
-    ):
+def compare(*, images: int = 2_000, titles: int = 15_000, seeds: int = 3) -> dict[str, Any]:
+    """Median seconds, and the range of ID accuracy over seeds. The versions take turns.
+
+    `tuned` is still float32, so that the gain from bfloat16 shows by itself.
+    """
+    versions = ["plain", "tuned", *(["bfloat16"] if precision(CPU) == torch.bfloat16 else [])]
+    models = {
+        "resnet50": (pcam.confounded().limited(images, images // 2), 64, 3e-4),
+        "bert-tiny": (arxiv_archive.load().limited(titles, titles // 5), 128, 5e-4),
+    }
+    trials = defaultdict(list)
+    for model, seed, version in tqdm(list(itertools.product(models, range(seeds), versions))):
+        task, batch, rate = models[model]
+        task = replace(task, splits={name: task.splits[name] for name in ("train", "id")})
+        network = build(model, task.splits["train"].inputs, n_classes=len(task.classes), seed=seed)
+        network.encoder.reduced_precision = version == "bfloat16"
+        if version == "plain":
+            _make_plain(network)
+        at_once = batch if version == "plain" else max(images, titles)
+        trials[model, "features", version].append(_extract(network, task, at_once))
         recipe = Recipe(epochs=1, batch_size=batch, learning_rate=rate)
-        for version in versions:
-            network = build(model, task.splits["train"].inputs, n_classes=len(task.classes), seed=0)
-            network.encoder.reduced_precision = version == "bfloat16"
-            if version == "plain":
-                _make_plain(network)
-            found[f"{model} features, {version}"] = _extract(network, task)
-            found[f"{model} fine-tuning, {version}"] = _fine_tune(network, task, recipe)
-    return dict(sorted(found.items(), key=lambda item: item[0].partition(",")[0]))
+        trials[model, "fine-tuning", version].append(_fine_tune(network, task, recipe, seed))
+    found = {}
+    for model, stage, version in itertools.product(models, ("features", "fine-tuning"), versions):
+        seconds, accuracies = zip(*trials[model, stage, version], strict=True)
+        found[f"{model} {stage}, {version}"] = {
+            "seconds": float(np.median(seconds)),
+            "lowest_accuracy": min(accuracies),
+            "highest_accuracy": max(accuracies),
+        }
+    return found
 
 
 def _make_plain(network: Network) -> None:
@@ -54,22 +69,27 @@ def _make_plain(network: Network) -> None:
         encoder.tokens_at_once = 2**30
 
 
-def _extract(network: Network, task: Task) -> dict[str, float]:
-    """The accuracy is that of scikit-learn's logistic regression on the features."""
-    train, test = task.splits["train"], task.splits["id"]
-    inputs = [np.asarray(network.encoder.prepare(split.inputs)) for split in (train, test)]
-    encode(network.encoder, inputs[0][:64], device=CPU, label="warming up")
+def _extract(network: Network, task: Task, at_once: int) -> tuple[float, float]:
+    """The seconds for both splits, and the accuracy of a logistic regression on the features."""
+    encoder, options = network.encoder, dict[str, Any](device=CPU, label="", progress=False)
+    inputs = [np.asarray(encoder.prepare(split.inputs)) for split in task.splits.values()]
+    encode(encoder, inputs[0][:64], **options)  # Warms up.
     start = time.perf_counter()
-    features = [encode(network.encoder, part, device=CPU, label="features") for part in inputs]
-    rate = (len(train) + len(test)) / (time.perf_counter() - start)
-    probe = LogisticRegression(C=0.1, max_iter=1_000).fit(features[0], train.labels)
-    return {"examples_per_second": rate, "id_accuracy": probe.score(features[1], test.labels)}
+    train, test = (
+        np.concatenate([encode(encoder, some, **options) for some in in_batches(part, at_once)])
+        for part in inputs
+    )
+    seconds = time.perf_counter() - start
+    probe = LogisticRegression(C=0.1, max_iter=1_000).fit(train, task.splits["train"].labels)
+    guesses = probe.predict(test)[None]
+    return seconds, scorers_of(task)["id"](guesses, guesses)["acc"].item()
 
 
-def _fine_tune(network: Network, task: Task, recipe: Recipe) -> dict[str, float]:
-    """One epoch, and scoring it."""
-    task = replace(task, splits={name: task.splits[name] for name in ("train", "id")})
+def _fine_tune(network: Network, task: Task, recipe: Recipe, seed: int) -> tuple[float, float]:
+    """The seconds for one epoch and for scoring it, and the accuracy."""
     with tempfile.TemporaryDirectory() as folder:
         where: dict[str, Any] = {"checkpoint": Path(folder, "checkpoint.pt"), "device": CPU}
-        rows, seconds = sweep_epochs(network, task, recipe, ["erm"], seed=0, **where)
-    return {"seconds": seconds, "id_accuracy": rows["id_acc"].item()}
+        rows, seconds = sweep_epochs(
+            network, task, recipe, ["erm"], seed=seed, progress=False, **where
+        )
+    return seconds, rows["id_acc"].item()

@@ -51,16 +51,16 @@ def test_every_version_of_both_networks_is_timed(pretrained, tiny_task, task_of,
     monkeypatch.setattr(networks.pcam, "confounded", lambda: tiny_task)
     monkeypatch.setattr(networks.arxiv_archive, "load", lambda: words)
     monkeypatch.setattr(networks, "precision", lambda device: torch.bfloat16)
-    found = networks.compare()
+    found = networks.compare(seeds=1)
     assert list(found) == [
         f"{model} {stage}, {version}"
-        for model in ("bert-tiny", "resnet50")
+        for model in ("resnet50", "bert-tiny")
         for stage in ("features", "fine-tuning")
         for version in ("plain", "tuned", "bfloat16")
     ]
     for model in ("bert-tiny", "resnet50"):
         plain, tuned = (found[f"{model} features, {version}"] for version in ("plain", "tuned"))
-        assert plain["id_accuracy"] == tuned["id_accuracy"]
+        assert plain["lowest_accuracy"] == tuned["lowest_accuracy"] > 0.5
 
 
 @pytest.mark.parametrize("model", ["resnet50", "bert-tiny"])
