@@ -60,7 +60,7 @@ from idood.plots.heads import by_backbone, erm_by_epoch
 
 table, metadata = study_results(study, scale=scale, train=train, storage=storage)
 settings, counts = metadata["settings"], table["method"].value_counts()
-n_backbones = table["backbone"].nunique()
+n_backbones, findings = table["backbone"].nunique(), claims.about_heads(table)
 show_splits(metadata)
 backbones = "backbones that were trained elsewhere"
 if settings["backbone"] and not metadata.get("backbones_digest"):
@@ -111,17 +111,17 @@ show_table(on_test, "{:+.2f}")
 
 # %% tags=["hide-input"]
 def tally(correlations):
-    negative = (correlations < -0.1).sum()
+    negative = (correlations < -claims.FLAT).sum()
     return (
         f"below −0.1 on {negative} of {n_backbones} backbones (median {correlations.median():+.2f})"
     )
 
 
-bends = (on_test["diverse, lower half"] > 0.1) & (on_test["diverse, upper half"] < -0.1)
+_, bends = findings[8]
 say(
     f"Among ERM heads, the correlation is {tally(on_test['ERM'])}. Among the better half of the "
     f"diverse heads it is {tally(on_test['diverse, upper half'])}. The cloud rises and then falls "
-    f"on {bends.sum()} of them."
+    f"{bends.evidence}."
 )
 
 # %% [markdown]
@@ -132,11 +132,11 @@ say(
 
 # %% tags=["hide-input"]
 lead = claims.lead_over_erm(table)
-extends = (lead["id_acc"] < 0) & (lead["ood_acc"] > 0)
+(extends,) = findings[3]
 say(
     f"Against ERM heads, those diverse heads score {lead['id_acc'].mean():+.1f} points ID and "
-    f"{lead['ood_acc'].mean():+.1f} points OOD. They are lower ID and higher OOD on "
-    f"{extends.sum()} of {n_backbones} backbones."
+    f"{lead['ood_acc'].mean():+.1f} points OOD. They are lower ID and higher OOD "
+    f"{extends.evidence}."
 )
 
 # %% [markdown]
@@ -179,12 +179,12 @@ show(
 # %% tags=["hide-input"]
 erm = table[table["method"] == "erm"]
 change = claims.change_with_training(table)
-traded = (change["id_acc"] > 0) & (change["ood_acc"] < 0)
+_, traded = findings[10]
 seed_spread = 100 * erm.groupby(["backbone", "epoch"])["ood_acc"].std().mean()
 say(
     f"From the first epoch to the last, the average ERM head changes by "
     f"{change['id_acc'].mean():+.1f} points ID and {change['ood_acc'].mean():+.1f} points OOD. "
-    f"ID goes up while OOD goes down on {traded.sum()} of {n_backbones} backbones. For scale, "
+    f"ID goes up while OOD goes down {traded.evidence}. For scale, "
     f"seeds at one epoch differ by {seed_spread:.1f} points OOD (standard deviation)."
 )
 
@@ -195,7 +195,6 @@ say(
 # holds on at least 80% of backbones, *differs* if on at most 20%, and is *inconclusive* in between.
 
 # %% tags=["hide-input"]
-findings = claims.about_heads(table)
 say(listed(finding for figure in (3, 8, 9, 10) for finding in findings[figure]))
 
 # %% [markdown]

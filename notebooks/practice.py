@@ -39,10 +39,12 @@ train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
 
 # %% tags=["hide-input"]
+from dataclasses import astuple
+
 import pandas as pd
-from scipy import stats
 
 import idood
+from idood.analysis.estimate import Estimate
 from idood.chapter import rests_on, say, show, show_table, study_results
 from idood.plots.clouds import paths_by_epoch
 
@@ -118,11 +120,9 @@ show(
 )
 
 # %% tags=["hide-input"]
-last = 100 * pd.DataFrame({name: path.iloc[-1] for name, path in paths.items()})
-margin = last.sem() * stats.t.ppf(0.975, len(last) - 1)
-changes = pd.DataFrame(
-    {"change": last.mean(), "from": last.mean() - margin, "to": last.mean() + margin}
-).rename_axis("first to last epoch (points, 95% interval)")
+last = {name: astuple(Estimate.of(100 * path.iloc[-1])) for name, path in paths.items()}
+changes = pd.DataFrame(last, index=["change", "from", "to"]).T
+changes = changes.rename_axis("first to last epoch (points, 95% interval)")
 show_table(changes, "{:+.1f}")
 
 # %% [markdown]

@@ -43,9 +43,9 @@ storage = ""  # @param {type: "string"}
 
 # %% tags=["hide-input"]
 import pandas as pd
-from scipy import stats
 
 from idood.analysis import claims
+from idood.analysis.estimate import Estimate
 from idood.chapter import listed, rests_on, say, show, show_table, study_results
 from idood.plots.heads import kept_and_all
 
@@ -83,19 +83,14 @@ views = {
 }
 
 
-def spearman(rows):
-    return rows[["id_acc", "ood_acc"]].corr(method="spearman").iloc[0, 1]
-
-
 def describe(rows):
+    backbones = rows.groupby("backbone")[["id_acc", "ood_acc"]]
     return {
         "models": len(rows),
         "ID spread": 100 * rows["id_acc"].std(),
         "OOD spread": 100 * rows["ood_acc"].std(),
-        "Spearman, pooled": spearman(rows),
-        "Spearman, per backbone": rows.groupby("backbone")[["id_acc", "ood_acc"]]
-        .apply(spearman)
-        .median(),
+        "Spearman, pooled": claims.spearman(rows),
+        "Spearman, per backbone": backbones.apply(claims.spearman).median(),
     }
 
 
@@ -146,20 +141,18 @@ chosen = {
 means = pd.DataFrame({rule: rows.mean() for rule, rows in chosen.items()}).T.rename_axis("rule")
 show_table(means.set_axis(["ID accuracy (%)", "OOD test accuracy (%)"], axis=1), "{:.1f}")
 gain = chosen["best OOD validation"] - chosen["best ID"]
-low, high = gain["ood_acc"].mean() + gain["ood_acc"].sem() * stats.t.ppf(
-    [0.025, 0.975], len(gain) - 1
-)
+ood = Estimate.of(gain["ood_acc"])
 conclusion = (
     "So ID accuracy is a costly guide here, as the paper warns."
-    if low > 0
+    if ood.low > 0
     else "So ID accuracy was the better guide here, against the paper's warning."
-    if high < 0
+    if ood.high < 0
     else "The interval includes zero, so these runs do not show that choosing by ID costs anything."
 )
 say(
     f"Choosing by OOD validation instead of ID changes OOD test accuracy by "
-    f"**{gain['ood_acc'].mean():+.1f} points** (95% interval over backbones, {low:+.1f} to "
-    f"{high:+.1f}), and ID accuracy by {gain['id_acc'].mean():+.1f}. It is ahead OOD on "
+    f"**{ood.mean:+.1f} points** (95% interval over backbones, {ood.low:+.1f} to "
+    f"{ood.high:+.1f}), and ID accuracy by {gain['id_acc'].mean():+.1f}. It is ahead OOD on "
     f"{(gain['ood_acc'] > 0).sum()} of {len(gain)} backbones. {conclusion}"
 )
 

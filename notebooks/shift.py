@@ -66,31 +66,23 @@ show(
 # gives everything in between. The models, the ID score and the share of each class all stay as
 # they are.
 
-# %%
+# %% tags=["hide-input"]
 table, metadata = study_results(study, scale=scale, train=train, storage=storage)
 sizes = metadata["splits"]["train"]["groups"]
-shares = np.reshape(list(sizes.values()), (2, 2)) / sum(sizes.values())  # Class × domain.
-
-
-def rescored(rows, shift):
-    weights = (1 - shift) * shares + shift * shares[:, ::-1]
-    return rows.assign(ood_acc=rows[[f"ood_acc_{group}" for group in sizes]] @ weights.ravel())
-
-
-# %% tags=["hide-input"]
 populations = {model: claims.fair(table, model) for model in ("resnet50-probe", "resnet50")}
 probes, shifts = populations["resnet50-probe"], np.linspace(0, 1, 101)
 curves = pd.DataFrame(
     {
-        model: [claims.spearman(rescored(rows, s)) for s in shifts]
+        model: [claims.spearman(claims.under_shift(rows, sizes, s)) for s in shifts]
         for model, rows in populations.items()
     },
     index=shifts,
 )
 
 # %% tags=["hide-input"]
+clouds = {s: claims.under_shift(probes, sizes, s) for s in (0, 0.1, 0.25, 0.5, 1)}
 show(
-    growing_shift({s: rescored(probes, s) for s in (0, 0.1, 0.25, 0.5, 1)}, curves),
+    growing_shift(clouds, curves),
     "Figure 7, measured. The same linear probes, of every method, seed and epoch, at five "
     "shifts. The last panel follows their correlation through every shift, with that of the "
     "fine-tuned networks.",

@@ -18,9 +18,9 @@ COLUMNS = ["method", "seed", "head", "epoch", "id_acc", "ood_acc"]
 def recorded_models() -> dict[str, Any]:
     studies = {}
     for study in sorted(recorded_studies(), key=lambda name: name != "pcam"):
-        table = fair(idood.load_results(study, partial=True)).round(6)
-        metadata = idood.load_metadata(study, partial=True)
-        caption = "Rests on: {basis} ({source}). {stamp}".format(**rests_on(metadata))
+        table = fair(idood.load_results(study)).round(6)
+        metadata = idood.load_metadata(study)
+        caption = "Rests on: {basis} ({source}).".format(**rests_on(metadata))
         studies[study] = {
             "caption": caption.replace("`", ""),
             "metrics": metrics(metadata),

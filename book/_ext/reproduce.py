@@ -20,7 +20,6 @@ def main(studies: list[str]) -> None:
     os.environ["IDOOD_CACHE"] = str(WORK.resolve() / "cache")
     for study in studies:
         table = idood.run_study(study, out=WORK / study)
-        shutil.rmtree(RECORDED / study, ignore_errors=True)
         save_results(RECORDED / study, table, idood.load_metadata(WORK / study))
     shutil.rmtree(WORK)
 

@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from idood.analysis import trends
+from idood.analysis.estimate import Estimate
 from idood.results.schema import ORACLE
 
 AGREES, DIFFERS, INCONCLUSIVE = "agrees", "differs", "inconclusive"
@@ -24,28 +24,6 @@ class Finding:
     claim: str
     verdict: str
     evidence: str
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over repeats, with its 95% t interval, which is NaN if there is only one."""
-
-    mean: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, values: pd.Series) -> "Estimate":
-        margin = values.sem() * stats.t.ppf(0.975, values.count() - 1)
-        return cls(values.mean(), values.mean() - margin, values.mean() + margin)
-
-    def __format__(self, spec: str) -> str:
-        if np.isnan(self.mean):
-            return "unknown"
-        interval = (
-            "no interval" if np.isnan(self.low) else f"{self.low:{spec}} to {self.high:{spec}}"
-        )
-        return f"{self.mean:{spec}} ({interval})"
 
 
 def spearman(rows: pd.DataFrame, ood: str = "ood_acc") -> float:

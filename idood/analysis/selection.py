@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from idood.analysis.checkpoints import Checkpoints
+from idood.analysis.estimate import Estimate
 
 BEST_ID, LAST, VALIDATION, ORACLE = "best ID", "last epoch", "best OOD validation", "oracle"
 RESAMPLES = 1000
@@ -36,13 +37,6 @@ def _criteria(models: Checkpoints) -> dict[str, np.ndarray]:
     return {rule: values for rule, values in criteria.items() if not np.isnan(values).all()}
 
 
-def _t_interval(values: np.ndarray) -> Interval:
-    if len(values) < 2:
-        return None
-    margin = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
-    return float(values.mean() - margin), float(values.mean() + margin)
-
-
 def within_runs(models: Checkpoints) -> list[Outcome]:
     """Choose one checkpoint in every run, and average over runs. Ties are averaged."""
     if models.n_runs == len(models):
@@ -52,11 +46,10 @@ def within_runs(models: Checkpoints) -> list[Outcome]:
     for rule, values in _criteria(models).items():
         chosen = models.best_in_run(values)
         x, y = models.mean_by_run(models.id, chosen), models.mean_by_run(models.ood, chosen)
-        known = ~np.isnan(y)
-        x, y, gain = x[known], y[known], (y - baseline)[known]
+        id_, ood, gain = map(Estimate.of, (x, y, y - baseline))
         rows = np.flatnonzero(chosen)
         outcomes.append(
-            Outcome(rule, rows, x.mean(), y.mean(), _t_interval(y), gain.mean(), _t_interval(gain))
+            Outcome(rule, rows, id_.mean, ood.mean, ood.interval, gain.mean, gain.interval)
         )
     return outcomes
 

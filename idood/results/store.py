@@ -51,19 +51,18 @@ def save_results(folder: Path, table: pd.DataFrame, metadata: dict[str, Any]) ->
 
 
 def recorded_studies() -> list[str]:
-    return sorted(path.name for path in RECORDED.glob("*") if path.is_dir())
+    return sorted(path.parent.name for path in RECORDED.glob(f"*/{METADATA}"))
 
 
 def _locate(source: str | os.PathLike[str], partial: bool) -> Path:
     recorded = recorded_studies()
-    is_name = isinstance(source, str) and source in recorded
-    folder = RECORDED / source if is_name else Path(source).expanduser()
+    if isinstance(source, str) and source in recorded:
+        return RECORDED / source
+    folder = Path(source).expanduser()
     if folder.name in (TABLE, METADATA):
         folder = folder.parent
     if (folder / METADATA).exists() or (partial and (folder / PLAN).exists()):
         return folder
-    if is_name:
-        raise InputError(f"The record of {source} is unfinished. Load it with partial=True.")
     if (folder / PLAN).exists():
         raise InputError(
             f"The run in {folder} is unfinished. Resume it: `{RunFolder(folder).resume_command()}`"

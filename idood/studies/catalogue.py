@@ -1,6 +1,6 @@
 """The studies that can be run by name. Each of the paper's shares its grids with a related one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from operator import attrgetter
@@ -52,12 +52,12 @@ def _head_scales(*, pretrained: bool = False) -> dict[str, Grid]:
     }
 
 
-def _method_scales(*arms: Arm, **book_rows: int) -> dict[str, Grid]:
-    """`arms` are at the scale `book`. `paper` has 10 seeds, every row and every variant."""
+def _method_scales(*arms: Arm, more: Collection[str] = (), **book_rows: int) -> dict[str, Grid]:
+    """`arms` are at the scale `book`. `paper` has 10 seeds, every row and `more` methods."""
     quick, paper = [], []
     for arm in arms:
         quick.append(replace(arm, n_seeds=1, recipe=replace(arm.recipe, epochs=2)))
-        methods = (*arm.methods, *arms[0].methods, *(SELECTIVE if "mixup" in arm.methods else ()))
+        methods = (*arm.methods, *more)
         recipe = replace(arm.recipe, epochs=max(arm.recipe.epochs, 10))
         paper.append(replace(arm, n_seeds=10, recipe=recipe, methods=tuple(dict.fromkeys(methods))))
     return {
@@ -83,22 +83,25 @@ _BALANCING = ("erm", "mildly-balanced", "class-balanced")
 _PATCHES = _head_scales()
 _TITLES = _method_scales(
     _arm("bert-tiny", _FIVE, seeds=3, epochs=5, batch=128, rate=5e-4),
+    more=SELECTIVE,
     train_rows=60_000,
     evaluation_rows=15_000,
 )
 _PICTURES = _method_scales(
     _arm("resnet50-probe", _EVERY, seeds=10, epochs=10, batch=128, rate=1e-3),
     _arm("resnet50", _FIVE, seeds=3, epochs=5, batch=64, rate=3e-4),
+    more=_EVERY,
 )
 _OPINIONS = _method_scales(
     _arm("bert-tiny-probe", _EVERY, seeds=10, epochs=10, batch=32, rate=1e-3),
     _arm("bert-tiny", _FIVE, seeds=3, epochs=6, batch=32, rate=3e-4),
+    more=_EVERY,
 )
 _CODES = _method_scales(
     _arm("bag-of-embeddings", _BALANCING, seeds=10, epochs=10, batch=128, rate=5e-4)
 )
 _PORTRAITS = _method_scales(
-    _arm("yearbook-cnn", _WITH_GROUPS, seeds=10, epochs=5, batch=32, rate=1e-3)
+    _arm("yearbook-cnn", _WITH_GROUPS, seeds=10, epochs=5, batch=32, rate=1e-3), more=SELECTIVE
 )
 
 _PCAM, _OWN = "120 MB", "none, since the tables must be your own"

@@ -89,7 +89,7 @@ class Sweep:
         self.folder.check_usable(plan)  # Before anything that may take a download.
         source = request.backbones or study.backbones
         if progress:
-            extra = "; 30 MB for each official backbone" if source == "official" else ""
+            extra = "; about 30 MB for each official backbone" if source == "official" else ""
             print(f"Download, unless already here: {study.download}{extra}.", file=sys.stderr)
             print(f"Work: {grid.work(source)}. It resumes if interrupted.", file=sys.stderr)
         stored = _stored_backbones(source, grid, request.scale, progress)

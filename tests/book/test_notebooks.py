@@ -205,7 +205,7 @@ def test_practice(run, table):
 
 def gain_from_stopping_on_ood(study, model):
     """The 95% interval that the chapters report, worked out run by run."""
-    table, gains = idood.load_results(study, partial=True), {}
+    table, gains = idood.load_results(study), {}
     rows = table[(table["backbone"] == model) & (table["method"] != "label-shift-oracle")]
     for (seed, _), one in rows.groupby(["seed", "method"]):
         by_ood, by_id = (
