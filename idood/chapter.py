@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
@@ -78,7 +79,12 @@ def metrics(metadata: dict[str, Any]) -> tuple[str, str]:
 
 def say(text: str) -> None:
     """Show prose, so that the numbers in it can come from the code that ran."""
+    text = _with_minus_signs(text)
     _display({"text/markdown": text, "text/plain": text})
+
+
+def _with_minus_signs(text: str) -> str:
+    return re.sub(r"(^|[ (*>])-(?=\d)", r"\1−", text)
 
 
 def show(
@@ -116,7 +122,7 @@ def show_table(table: pd.DataFrame, formats: str | dict[str, str] = "{:.2f}") ->
         text[column] = ["–" if pd.isna(value) else pattern.format(value) for value in table[column]]
     if any(table.index.names):
         text = text.reset_index()
-    html = text.to_html(index=False, border=0, justify="left")
+    html = _with_minus_signs(text.to_html(index=False, border=0, justify="left"))
     _display({"text/html": html, "text/plain": text.to_string(index=False)})
 
 

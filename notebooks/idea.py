@@ -112,7 +112,8 @@ table, metadata = study_results(study, scale=scale, train=train, storage=storage
 first = table[table["backbone"] == table["backbone"].min()]
 show(
     heads.by_backbone(first, columns=1),
-    f"{len(first):,} linear classifiers on the features of one network.",
+    f"{len(first):,} linear classifiers, or *heads*, on the features of one network, or "
+    "*backbone*. ERM heads are trained as usual, and diverse ones to differ from each other.",
     alt="Scatter plot of OOD against ID accuracy for the classifiers on one backbone.",
     **rests_on(metadata),
 )

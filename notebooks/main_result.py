@@ -195,7 +195,7 @@ say(
 # holds on at least 80% of backbones, *differs* if on at most 20%, and is *inconclusive* in between.
 
 # %% tags=["hide-input"]
-say(listed(finding for figure in (3, 8, 9, 10) for finding in findings[figure]))
+say(listed(finding for figure in (3, 8, 10, 9) for finding in findings[figure]))
 
 # %% [markdown]
 # Keep three limits in mind. All backbones are scored on the same patches, so they share the luck

@@ -74,9 +74,10 @@ import idood
 # products of these gradients over examples and pairs of heads:
 #
 # $$
-# \mathcal{L} = \mathcal{L}_\text{classification} + \lambda\, \mathcal{L}_\text{diversity},
-# \qquad
-# \mathcal{L}_\text{diversity} = \sum_h \sum_{i<j} \nabla_h g_i(h) \cdot \nabla_h g_j(h).
+# \begin{aligned}
+# \mathcal{L} &= \mathcal{L}_\text{classification} + \lambda\, \mathcal{L}_\text{diversity}, \\
+# \mathcal{L}_\text{diversity} &= \sum_h \sum_{i<j} \nabla_h g_i(h) \cdot \nabla_h g_j(h).
+# \end{aligned}
 # $$
 #
 # Here it is in code, with two variants beside it. We average over the batch instead of summing,
@@ -141,6 +142,7 @@ def fit(similarity, weight, steps=300):
         optimiser.step()
 
 
+# %% tags=["hide-input"]
 @torch.no_grad()
 def measure(heads):
     directions = [head.weight[1] - head.weight[0] for head in heads]
@@ -173,8 +175,8 @@ show(
 # %% tags=["hide-input"]
 final = history.groupby("loss").last()
 say(
-    f"With the **signed** product, the largest weight reaches {final.at['signed', weight]:.0e} and "
-    f"accuracy is {final.at['signed', accuracy]:.0f}%. With **no penalty** the heads reach "
+    f"With the **signed** product, the largest weight reaches {final.at['signed', weight]:,.0f} "
+    f"and accuracy is {final.at['signed', accuracy]:.0f}%. With **no penalty** the heads reach "
     f"{final.at['no penalty', accuracy]:.0f}%, but grow alike: the cosine between them is "
     f"{final.at['no penalty', alignment]:.2f}. The **squared** product gives a cosine of "
     f"{final.at['squared', alignment]:.2f} at {final.at['squared', accuracy]:.0f}%, and the "
@@ -194,9 +196,10 @@ say(
 # rows stacked in $W$, and $\circ$ for the element-wise product,
 #
 # $$
-# \mathcal{L}_\text{diversity} = \tfrac12 \sum_{r,s} N_{rs}\, (w_r \cdot w_s)^2 ,
-# \qquad
-# \nabla_W \mathcal{L}_\text{diversity} = 2\, \big(N \circ W W^\top\big)\, W .
+# \begin{aligned}
+# \mathcal{L}_\text{diversity} &= \tfrac12 \sum_{r,s} N_{rs}\, (w_r \cdot w_s)^2 , \\
+# \nabla_W \mathcal{L}_\text{diversity} &= 2\, \big(N \circ W W^\top\big)\, W .
+# \end{aligned}
 # $$
 #
 # That is three small matrix products, and no gradient of a gradient. The package trains this way,

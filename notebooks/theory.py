@@ -64,9 +64,10 @@ def equations(*pairs):
 # **Invariant** features cause the target $y$. **Spurious** features are noisy copies of it:
 #
 # $$
-# y = \gamma^\top x_\text{inv} + \epsilon ,
-# \qquad
-# x_{\text{spu},i} = y + \alpha_i\, \epsilon_i .
+# \begin{aligned}
+# y &= \gamma^\top x_\text{inv} + \epsilon , \\
+# x_{\text{spu},i} &= y + \alpha_i\, \epsilon_i .
+# \end{aligned}
 # $$
 #
 # All noise terms have mean zero, and are independent of each other and of $x_\text{inv}$. Only
@@ -154,9 +155,10 @@ equations(
 # **Theorem.** With any set of spurious features,
 #
 # $$
-# L_\text{ID} = \Big(\frac{1}{s^2} + \sum_i \frac{1}{v_i}\Big)^{-1},
-# \qquad
-# L_\text{OOD} = L_\text{ID}^2 \Big(\frac{1}{s^2} + \sum_i \frac{u_i}{v_i^2}\Big).
+# \begin{aligned}
+# L_\text{ID} &= \Big(\frac{1}{s^2} + \sum_i \frac{1}{v_i}\Big)^{-1}, \\
+# L_\text{OOD} &= L_\text{ID}^2 \Big(\frac{1}{s^2} + \sum_i \frac{u_i}{v_i^2}\Big).
+# \end{aligned}
 # $$
 #
 # Adding a feature $(v, u)$ always lowers $L_\text{ID}$, by $L_\text{ID}^2/(L_\text{ID}+v)$. It
@@ -174,9 +176,10 @@ equations(
 # $w_0 = 1 - \sum_i w_i$. These terms are uncorrelated, so
 #
 # $$
-# L_\text{ID} = w_0^2 s^2 + \sum_i w_i^2 v_i ,
-# \qquad
-# L_\text{OOD} = w_0^2 s^2 + \sum_i w_i^2 u_i .
+# \begin{aligned}
+# L_\text{ID} &= w_0^2 s^2 + \sum_i w_i^2 v_i , \\
+# L_\text{OOD} &= w_0^2 s^2 + \sum_i w_i^2 u_i .
+# \end{aligned}
 # $$
 #
 # Weights that sum to one minimise the first when each is inversely proportional to its variance:
@@ -189,7 +192,7 @@ equations(
 # sizes. Each entry below is the derived expression minus the theorem's, simplified.
 
 
-# %%
+# %% tags=["hide-input"]
 def stated_risks(s2, id_vars, ood_vars):
     inside = 1 / (1 / s2 + sum(1 / vi for vi in id_vars))
     spread = sum(ui / vi**2 for vi, ui in zip(id_vars, ood_vars, strict=True))
@@ -220,7 +223,7 @@ show_table(checked.rename_axis("spurious features"), "{}")
 # the first. The proof says that this changes nothing except the value of $s^2$, which is the risk
 # before any spurious feature is added.
 
-# %%
+# %% tags=["hide-input"]
 gamma1, gamma2, rho = sp.symbols("gamma_1 gamma_2 rho", real=True)
 sigma = sp.Symbol("sigma", positive=True)
 x1, fresh, eps = sp.symbols("x_1 z epsilon")
@@ -322,7 +325,7 @@ show_table(outcomes, "{:g}")
 # and where $Q_2$ multiplies vectors of unequal length, we follow Eq. 12.
 
 
-# %%
+# %% tags=["hide-input"]
 def decompose(id_vars, ood_vars, invariant):
     inside, outside = (
         np.array(environment(variances, invariant).subs({gamma: 1, s: 1}), float)
@@ -405,7 +408,7 @@ Each pair of columns is the smallest example of one point.
 # paper allows.
 
 
-# %%
+# %% tags=["hide-input"]
 def simulate(spec, **options):
     return theory.simulate(**spec, **{"repeats": repeats, "seed": next(seeds), **options})
 
@@ -473,7 +476,7 @@ show(
 # environment with moments $\Sigma$. We hold this against the simulator too.
 
 
-# %%
+# %% tags=["hide-input"]
 def expected_risks(spec, n):
     inside, outside = (
         np.array(environment(spec[name]).subs({gamma: 1, s: 1}), float)[:-1, :-1]
@@ -583,7 +586,7 @@ show(
 # by any change in $\alpha$, so something always transfers. For *no transfer*, we add noise to the
 # invariant features as well, OOD only.
 
-# %%
+# %% tags=["hide-input"]
 rng = np.random.default_rng(seed)
 strengths = rng.dirichlet(np.full(12, 4))  # Each invariant feature's γ², out of a total of 1.
 explained = (rng.random((300, 12)) < 0.93) @ strengths

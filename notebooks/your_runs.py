@@ -32,9 +32,15 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # run and epoch that it came from. A log folder of WILDS, DomainBed, SubpopBench, group_DRO or
 # Lightning will also do. Nothing is trained, and your data is not sent anywhere.
 #
-# Set `path` below. In Colab, set `upload = True` instead, and you will be asked for a file.
-# Columns that you leave as `None` are inferred where their names are unambiguous. With no file,
-# this page audits a simulated sweep.
+# From a terminal, it is one command:
+#
+# ```sh
+# idood audit runs.csv --html report.html
+# ```
+#
+# In this notebook, set `path` below. In Colab, set `upload = True` instead, and you will be asked
+# for a file. Columns that you leave as `None` are inferred where their names are unambiguous. With
+# no file, this page audits a simulated sweep.
 
 # %% tags=["parameters"]
 # Columns are None, a name in quotes, or for `ood_column` and `run_column` a list of names.
@@ -88,7 +94,7 @@ report
 # misses a trade-off that sits inside runs or among the best models. Here are both failures, on
 # simulated sweeps whose answer we know.
 
-# %%
+# %% tags=["hide-input"]
 import pandas as pd
 from scipy import stats
 
@@ -122,5 +128,5 @@ show_table(rates, {})
 # kept one checkpoint per run, a trade-off along training is invisible to it.
 #
 # `report.to_dict()` has every number, `report.plot()` the figure, and `report.to_html()` a page to
-# share. From a terminal, `idood audit PATH --html report.html` does the same. The book's reference
-# page on the audit gives its method, its measured error rates and the formats that it reads.
+# share. The book's reference page on the audit gives its method, its measured error rates and the
+# formats that it reads. If you have features but no runs yet, `idood.train_heads` makes the table.

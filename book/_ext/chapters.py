@@ -13,16 +13,16 @@ import colab
 import nbformat
 from sphinx.application import Sphinx
 
+FOLDED = ["hide-input"]
+
 
 def as_page(notebook: Any, file: str, repository: str) -> Any:
     notebook.cells = [c for c in notebook.cells if "install" not in c.metadata.get("tags", [])]
+    notebook.cells = _with_fewer_folds(notebook.cells)
     if repository:
         title, _, rest = notebook.cells[0].source.partition("\n")
         notebook.cells[0].source = f"{title}\n\n{colab.button(file, repository)}\n{rest}"
     for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", []):
-            cell.metadata["tags"] = ["hide-input"]
-            cell.metadata["mystnb"] = {"code_prompt_show": "Show the notebook's parameters"}
         outputs = cell.get("outputs", [])
         images = [n for n, output in enumerate(outputs) if "idood" in output.get("metadata", {})]
         if len(images) > 1:
@@ -35,6 +35,19 @@ def as_page(notebook: Any, file: str, repository: str) -> Any:
             image = {"alt": details["alt"], "width": "100%"}  # A width makes it a link to itself.
             cell.metadata["mystnb"] = {"figure": figure, "image": image}
     return notebook
+
+
+def _with_fewer_folds(cells: list[Any]) -> list[Any]:
+    """Fold the parameters too, and join folded cells that have nothing to show between them."""
+    kept: list[Any] = []
+    for cell in cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.metadata["tags"] = FOLDED
+        pair = [one.metadata.get("tags") for one in (*kept[-1:], cell)]
+        if pair == [FOLDED, FOLDED] and not kept[-1].outputs:
+            cell.source = f"{kept.pop().source}\n\n{cell.source}"
+        kept.append(cell)
+    return kept
 
 
 def keep_the_papers_numbers(app: Sphinx) -> None:

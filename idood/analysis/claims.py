@@ -147,7 +147,7 @@ def costly(claim: str, rows: pd.DataFrame, choosing: str, *, expected: bool = Tr
         verdict = AGREES if gain.low > 0 else DIFFERS
     what = {"epoch": "the epoch", "method": "the method", "both": "method and epoch"}[choosing]
     return Finding(
-        claim, verdict, f"choosing {what} on OOD validation data gains {gain:+.1f} points"
+        claim, verdict, f"choosing {what} on OOD validation data gains {gain:+z.1f} points"
     )
 
 
@@ -184,7 +184,7 @@ def about_balancing(table: pd.DataFrame) -> list[Finding]:
     lead = Estimate.of(100 * (picked["class-balanced"] - picked["erm"]))
     return [
         correlated("ID and OOD scores mostly rise together.", table),
-        signed("Balancing the classes beats ERM OOD.", lead, f"by {lead:+.1f} points"),
+        signed("Balancing the classes beats ERM OOD.", lead, f"by {lead:+z.1f} points"),
         costly("Choosing by ID costs next to nothing.", table, "both", expected=False),
     ]
 

@@ -22,6 +22,7 @@ class Block:
 
 _STYLE = """<style>
 .idood-report {line-height: 1.45; overflow-wrap: anywhere}
+.idood-report details {margin: 0.6em 0}
 .idood-report img {max-width: 100%; height: auto}
 .idood-report .rows {overflow-x: auto; overflow-wrap: normal}
 .idood-report table {border-collapse: collapse; font-size: 0.9em; margin: 0.5em 0}

@@ -24,7 +24,7 @@ def _score(value: float, metric: Metric) -> str:
 
 
 def _number(value: float, metric: Metric, sign: str = "") -> str:
-    return f"{100 * value:{sign}.1f}" if metric.is_fraction else f"{value:{sign}.3g}"
+    return f"{100 * value:{sign}z.1f}" if metric.is_fraction else f"{value:{sign}.3g}"
 
 
 def _amount(value: float, metric: Metric) -> str:
@@ -36,7 +36,7 @@ def _range(interval: Any, metric: Metric, sign: str = "") -> str:
 
 
 def _correlation(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:+.2f}"
+    return "n/a" if value is None else f"{value:+z.2f}"
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The built site in headless Chromium, at the width of a phone."""
+"""The built site in headless Chromium, by default at the width of a phone."""
 
 import functools
 import http.server
@@ -27,9 +27,7 @@ def visit(site):
         sync_playwright() as playwright,
     ):
         threading.Thread(target=httpd.serve_forever, daemon=True).start()
-        page = playwright.chromium.launch(executable_path=program).new_page(
-            viewport={"width": 390, "height": 844}
-        )
+        page = playwright.chromium.launch(executable_path=program).new_page()
         page.on(
             "console",
             lambda note: note.type == "error" and errors.append((note.text, note.location)),
@@ -42,7 +40,8 @@ def visit(site):
                 lambda route: route.fulfill(path=MATHJAX / route.request.url.partition("@3/")[2]),
             )
 
-        def go(name):
+        def go(name, width=390):
+            page.set_viewport_size({"width": width, "height": 844})
             page.goto(f"http://127.0.0.1:{httpd.server_port}/{name}")
             page.evaluate("window.MathJax?.startup?.promise")
             assert errors == []
@@ -65,6 +64,15 @@ def test_every_page_loads_fits_and_is_typeset(site, visit):
         assert page.locator("mjx-merror, .math:not(:has(mjx-container))").count() == 0, path.name
         formulas += page.locator("mjx-container").count()
     assert formulas > 50
+
+
+def test_on_a_desktop_no_table_formula_or_code_is_cut_off(site, visit):
+    scrolling = """all => all.filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 1)
+        .map(e => e.innerText.slice(0, 60))"""
+    for path in site.pages:
+        page = visit(path.relative_to(site.html).as_posix(), width=1300)
+        boxes = page.locator("article :is(pre, div.math, div:has(> table))")
+        assert boxes.evaluate_all(scrolling) == [], path.name
 
 
 def test_search_finds_diversity(visit):

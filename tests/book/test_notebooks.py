@@ -214,7 +214,7 @@ def gain_from_stopping_on_ood(study, model):
         gains.setdefault(seed, []).append(100 * (by_ood - by_id))
     means = [np.mean(values) for values in gains.values()]
     low, high = stats.ttest_1samp(means, 0).confidence_interval()
-    return means, f"{np.mean(means):+.1f} ({low:+.1f} to {high:+.1f})"
+    return means, f"{np.mean(means):+z.1f} ({low:+z.1f} to {high:+z.1f})"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 
+import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
@@ -53,3 +54,11 @@ def test_mathematics_is_marked_up_and_no_dollar_sign_is_left(pages):
     for code in theory.select("pre"):
         code.decompose()
     assert "$" not in theory.get_text()
+
+
+def test_joining_folds_loses_no_code(site, pages):
+    for path in site.clone.glob("notebooks/*.ipynb"):
+        cells = [c.source for c in nbformat.read(path, 4).cells[1:] if c.cell_type == "code"]
+        shown = pages[site.html / f"notebooks/{path.stem}.html"].select(".cell_input pre")
+        assert "".join(pre.get_text() for pre in shown).split() == "\n".join(cells).split()
+        assert len(shown) < len(cells)
