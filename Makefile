@@ -1,20 +1,32 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
-BROWSER := .venv/browser
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+BROWSER := $(VENV)/browser
 RECORDED := $(notdir $(wildcard idood/results/recorded/*))
 
-.PHONY: book test reproduce
+.PHONY: book test lint pytest test-oldest reproduce
 
 book: $(INSTALLED)
 	$(BIN)/python book/_ext/execute.py
 	$(BIN)/jupyter-book build -W book
 
-test: $(INSTALLED) $(BROWSER)
+test: lint pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: $(INSTALLED) $(BROWSER)
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadscope
+
+# In a second environment, with the oldest versions that the core and its extras allow.
+test-oldest:
+	mkdir -p .venv/oldest
+	sed -n '/^dependencies/,/^dev/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
+		| sed 's/>=/==/' > .venv/oldest/pins.txt
+	$(MAKE) pytest VENV=.venv/oldest PINS="-c .venv/oldest/pins.txt"
 
 # Hours on a CPU. It resumes, and has a cache of its own so that no earlier backbone is reused.
 reproduce: $(INSTALLED)
@@ -22,8 +34,8 @@ reproduce: $(INSTALLED)
 	$(MAKE) book
 
 $(INSTALLED): requirements.txt pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -r requirements.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install $(PINS) -r requirements.txt
 	touch $@
 
 # For the tests of the site: Chromium, and where there is npm, a local copy of MathJax.
@@ -31,5 +43,5 @@ $(BROWSER): | $(INSTALLED)
 	command -v chromium || command -v google-chrome \
 		|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install -y chromium; } \
 		|| $(BIN)/playwright install chromium
-	if command -v npm; then npm install --no-save --prefix .venv/mathjax mathjax@3; fi
+	if command -v npm; then npm install --no-save --prefix $(VENV)/mathjax mathjax@3; fi
 	touch $@

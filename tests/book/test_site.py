@@ -1,5 +1,6 @@
 """The site, built from the stored notebooks alone, as in a fresh clone."""
 
+import copy
 import re
 
 import nbformat
@@ -49,7 +50,7 @@ def test_no_image_or_internal_link_is_broken(pages):
 
 
 def test_mathematics_is_marked_up_and_no_dollar_sign_is_left(pages):
-    (theory,) = (page for path, page in pages.items() if path.stem == "theory")
+    (theory,) = (copy.copy(page) for path, page in pages.items() if path.stem == "theory")
     assert len(theory.select(".cell_output div.math")) == 3
     for code in theory.select("pre"):
         code.decompose()
