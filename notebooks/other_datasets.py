@@ -75,7 +75,7 @@ storage = ""  # @param {type: "string"}
 
 # %% tags=["hide-input"]
 from idood.analysis import claims
-from idood.chapter import listed, metrics, rests_on, say, show, study_results
+from idood.chapter import listed, metrics, rests_on, say, show, show_table, study_results
 from idood.plots.methods import all_runs
 
 (text, text_metadata), (images, image_metadata) = (
@@ -119,6 +119,7 @@ def ood_accuracy_when_stopping_on(column):
 
 gains = ood_accuracy_when_stopping_on("ood_val_acc") - ood_accuracy_when_stopping_on("id_acc")
 gain_by_seed = 100 * gains.groupby("seed").mean()
+show_table(gain_by_seed.to_frame("OOD points gained, resnet50"), "{:+.1f}")
 
 # %% [markdown]
 # Seeds are the independent repeats, so intervals are 95% t intervals over them. A claim that

@@ -164,7 +164,7 @@ show(
 )
 
 # %% tags=["hide-input"]
-by_domain = summarise(domains)
+_ = summarise(domains)
 
 # %% [markdown]
 # ## Waterbirds, epoch by epoch

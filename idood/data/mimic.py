@@ -102,7 +102,8 @@ def _joined(rows: pd.DataFrame, longer: pd.Series | bool) -> pd.Series:
 def _read(path: Path, name: str) -> pd.DataFrame:
     text = {"icd_code": str, "anchor_year_group": str}
     try:
-        table = pd.read_csv(path, usecols=TABLES[name], dtype=text).dropna()
+        # As a number, a spreadsheet's date would pass for a moment in 1970.
+        table = pd.read_csv(path, usecols=TABLES[name], dtype=text | {"admittime": str}).dropna()
         for column in table.columns.difference(list(text)):
             convert = pd.to_datetime if column == "admittime" else pd.to_numeric
             table[column] = convert(table[column])
