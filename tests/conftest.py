@@ -10,12 +10,14 @@ import pytest
 from hypothesis import settings
 
 from idood.data.download import cache_folder, find_local
+from idood.data.pinned import SHA256
 from idood.data.task import Split, Task
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 USER_CACHE = cache_folder()
+TITLES = "arxiv-archive/titles.parquet"
 
 
 @pytest.fixture(autouse=True)
@@ -33,9 +35,11 @@ def real_data():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("IDOOD_CACHE", str(USER_CACHE))
             folder = find_local(name)
-        if folder is None:
+        # A download that failed or was stopped leaves a folder with only some of its files.
+        needed = [file for file in (*SHA256, TITLES) if file.startswith(f"{name}/")]
+        if folder is None or not all((folder.parent / file).exists() for file in needed):
             stop = pytest.fail if os.environ.get("IDOOD_REQUIRE_DATA") else pytest.skip
-            stop(f"needs the {name} data, which is neither under IDOOD_DATA nor in the cache")
+            stop(f"needs the {name} data, whole, under IDOOD_DATA or in the cache")
         return folder.resolve()
 
     return find
