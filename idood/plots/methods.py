@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from idood.analysis.claims import fair
 from idood.plots.style import BLUE, GREY, INK, RED, legend_above, panels, percent_ticks, styled
-from idood.results.schema import ORACLE
 
 LABELS = {
     "erm": "ERM",
@@ -55,10 +55,10 @@ def by_method(rows: pd.DataFrame, metrics: Metrics) -> Figure:
     methods = [method for method in LABELS if (rows["method"] == method).any()]
     height = 2.2 if len(methods) > 3 else 2.8
     figure, axes = panels(len(methods) or 1, columns=3, height=height, sharex=True, sharey=True)
-    fair = rows[rows["method"] != ORACLE]
+    pale = fair(rows)
     for ax, method in zip(axes, methods, strict=False):
         own = rows[rows["method"] == method]
-        ax.scatter(fair["id_acc"], fair["ood_acc"], 7, "#E2E2E2", lw=0, label="other methods")
+        ax.scatter(pale["id_acc"], pale["ood_acc"], 7, "#E2E2E2", lw=0, label="other methods")
         path = own.groupby("epoch")[["id_acc", "ood_acc"]].mean()
         ax.plot(path["id_acc"], path["ood_acc"], color=INK, lw=0.8, label="mean, epoch by epoch")
         _runs(ax, own)
