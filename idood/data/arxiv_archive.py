@@ -96,7 +96,9 @@ def _titles(progress: bool) -> pd.DataFrame:
 
 def _is_whole(path: Path) -> bool:
     """Parquet and xz files each end in a mark, which one that was cut short lacks."""
-    return path.read_bytes().endswith(b"PAR1" if path.suffix == ".parquet" else b"YZ")
+    with path.open("rb") as stream:
+        stream.seek(max(0, path.stat().st_size - 4))
+        return stream.read().endswith(b"PAR1" if path.suffix == ".parquet" else b"YZ")
 
 
 def _category_files(progress: bool) -> dict[str, Path]:
