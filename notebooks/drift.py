@@ -111,4 +111,4 @@ say(listed(findings))
 # The best models do not lie on a falling line. They scatter widely, and ID accuracy cannot tell
 # which will transfer. The shelf in the worst-group panel is the most purple bin, where many models
 # score about what calling every patch a tumour would. Estimating label shift does harm here,
-# because the method assumes that each class still looks the same, and the drift breaks that.
+# perhaps because it assumes that each class still looks the same, which the drift breaks.
