@@ -98,19 +98,19 @@ _BALANCING = ("erm", "mildly-balanced", "class-balanced")
 
 _PATCHES = _head_scales()
 _TITLES = _method_scales(
-    _arm("bert-tiny", _MAIN_METHODS, seeds=3, epochs=5, batch=128, rate=5e-4),
+    _arm("bert-tiny", _MAIN_METHODS, seeds=5, epochs=5, batch=128, rate=5e-4),
     more=SELECTIVE,
     train_rows=60_000,
     evaluation_rows=15_000,
 )
 _PICTURES = _method_scales(
     _arm("resnet50", _ALL_VARIANTS, probe=True, seeds=10, epochs=10, batch=128, rate=1e-3),
-    _arm("resnet50", _MAIN_METHODS, seeds=3, epochs=5, batch=64, rate=3e-4),
+    _arm("resnet50", _MAIN_METHODS, seeds=5, epochs=5, batch=64, rate=3e-4),
     more=_ALL_VARIANTS,
 )
 _OPINIONS = _method_scales(
     _arm("bert-tiny", _ALL_VARIANTS, probe=True, seeds=10, epochs=10, batch=32, rate=1e-3),
-    _arm("bert-tiny", _MAIN_METHODS, seeds=3, epochs=6, batch=32, rate=3e-4),
+    _arm("bert-tiny", _MAIN_METHODS, seeds=5, epochs=6, batch=32, rate=3e-4),
     more=_ALL_VARIANTS,
 )
 _CODES = _method_scales(

@@ -22,6 +22,7 @@ _RECIPES = {
     "mimic": Recipe(epochs=10, batch_size=128, learning_rate=5e-4, most_steps=300, **_ADAM),
 }
 _RECIPES["mimic-chronological"] = _RECIPES["mimic"]
+_FINE_TUNED = ("waterbirds", "civilcomments", "wildtime-arxiv")
 _ROWS: dict[str, dict[str, int | None]] = {
     "civilcomments": {"evaluation_rows": 45_000},
     "wildtime-arxiv": {"train_rows": 384_000, "evaluation_rows": 20_000},
@@ -39,6 +40,8 @@ def colab_design(name: str, book: Design) -> Design:
             backbone=book.backbone and replace(book.backbone, epochs=2),
         )
     arms = [arm if arm.probe else replace(arm, recipe=_RECIPES[name]) for arm in book.arms]
+    if name in _FINE_TUNED:
+        arms = [arm if arm.probe else replace(arm, n_seeds=3) for arm in arms]
     if name == "waterbirds":
         arms = [replace(arm, source=RESNET_OF_THE_RECIPE) for arm in arms]
     return MethodDesign(arms=tuple(arms), **_ROWS.get(name, {}))
