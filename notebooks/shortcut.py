@@ -101,7 +101,7 @@ book.show(
 
 # %% [markdown]
 # Here is each method at the epoch that is best ID, and at the one that is best on OOD validation
-# data.
+# data. Label shift aims at plain accuracy, so even its oracle can lose on the worst group.
 
 # %%
 runs = table.groupby(["backbone", "method", "seed"])

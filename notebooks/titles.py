@@ -122,9 +122,9 @@ verdicts
 #
 # ## The label-shift oracle
 #
-# An oracle that knows the OOD class shares should never lose much against ERM. It can, if it
-# divides by the training shares, since some classes are all but absent from the training titles. A
-# new run divides by the shares that the model predicts instead.
+# An oracle that knows the OOD class shares should never lose much against ERM. Dividing those by
+# the training shares would lose, since some classes are all but absent from the training titles,
+# and their ratios run into the thousands. So it divides by the shares that the model predicts.
 
 # %%
 by_epoch = table.pivot_table("ood_acc", "epoch", "method").reindex(

@@ -145,7 +145,7 @@ def test_the_top_level_verdict_comes_from_the_groups():
         ("pcam", ["inconclusive"]),
         ("arxiv-archive", ["no"]),
         ("pcam-confounded", ["inconclusive", "yes"]),
-        ("imdb-counterfactual", ["inconclusive", "yes"]),
+        ("imdb-counterfactual", ["no", "yes"]),
         ("diabetes130", ["no"]),
         ("pcam-drift", ["yes"]),
     ],

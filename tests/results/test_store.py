@@ -87,9 +87,9 @@ def test_failed_write_leaves_only_the_old_file(tmp_path):
 @pytest.mark.parametrize(
     ("study", "models"),
     [
-        ("arxiv-archive", {"bert-tiny": 3}),
+        ("arxiv-archive", {"bert-tiny": 5}),
         ("pcam-confounded", {"resnet50-probe": 10, "resnet50": 3}),
-        ("imdb-counterfactual", {"bert-tiny-probe": 10, "bert-tiny": 3}),
+        ("imdb-counterfactual", {"bert-tiny-probe": 10, "bert-tiny": 5}),
         ("pcam-drift", {"yearbook-cnn": 10}),
         ("diabetes130", {"bag-of-embeddings": 10}),
     ],
@@ -103,3 +103,11 @@ def test_recorded_studies_have_every_method_seed_and_epoch(study, models):
         assert sorted(keys) == sorted(
             pd.MultiIndex.from_product([arm["methods"], range(seeds), epochs])
         )
+
+
+@pytest.mark.parametrize("study", ["arxiv-archive", "imdb-counterfactual", "pcam-drift"])
+def test_the_recorded_oracle_loses_under_two_points_at_every_epoch(study):
+    means = idood.load_results(study).pivot_table(
+        "ood_average_acc", ["backbone", "epoch"], "method"
+    )
+    assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
