@@ -96,6 +96,8 @@ verdicts = book.judge_figure(13, table, about)
 verdicts
 
 # %% [markdown]
+# In our record, fine-tuning shows no trade-off: the scores rise together.
+#
 # ## Under a linear probe
 
 # %%

@@ -22,6 +22,7 @@ _RECIPES = {
     "mimic": Recipe(epochs=10, batch_size=128, learning_rate=5e-4, most_steps=300, **_ADAM),
 }
 _RECIPES["mimic-chronological"] = _RECIPES["mimic"]
+# Only three of their fine-tuning seeds fit the hour.
 _FINE_TUNED = ("waterbirds", "civilcomments", "wildtime-arxiv")
 _ROWS: dict[str, dict[str, int | None]] = {
     "civilcomments": {"evaluation_rows": 45_000},
