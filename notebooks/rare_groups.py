@@ -96,7 +96,8 @@ verdicts = book.judge_figure(13, table, about)
 verdicts
 
 # %% [markdown]
-# In our record, fine-tuning shows no trade-off: the scores rise together.
+# In our record, both scores rise as training goes on. But selective mixup lies to the left of the
+# other methods and a little above them, and the test groups are too small to rule a trade-off out.
 #
 # ## Under a linear probe
 

@@ -58,13 +58,16 @@ def as_study(reading: Reading) -> Reading:
     return replace(
         design.adding(Remarks(warnings=warnings, left_out=left_out)),
         roles=replace(design.roles, id="id_acc", ood=ood or None, step="epoch"),
-        # Other metrics are noisier than the size of the split suggests.
-        test_sizes={
-            name: one["size"] for name, one in splits.items() if one["metric"] == "accuracy"
-        },
+        test_sizes={name: size for name, one in splits.items() if (size := _test_size(one))},
         meanings={name: split["metric"] for name, split in splits.items()},
         dataset_columns=["study", *reading.dataset_columns],
     )
+
+
+def _test_size(split: dict[str, Any]) -> int | None:
+    """The examples that its score rests on. For a weighted mean, that is not known."""
+    sizes = {"accuracy": split["size"], "worst-group accuracy": split.get("smallest_group")}
+    return sizes.get(split["metric"])
 
 
 def _with_unit(reading: Reading, settings: list[str]) -> Reading:

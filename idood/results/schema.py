@@ -36,6 +36,7 @@ def note_splits(table: pd.DataFrame, splits: dict[str, Any]) -> None:
     """Let a table carry its metadata's `splits` to the audit and the plot, in its `attrs`."""
     brief = {
         name: {"size": one["size"], "metric": one.get("metric", "accuracy")}
+        | ({"smallest_group": min(one["groups"].values())} if one.get("groups") else {})
         for name, one in splits.items()
     }
     table.attrs["idood"] = {"splits": brief}

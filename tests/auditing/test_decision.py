@@ -145,7 +145,7 @@ def test_the_top_level_verdict_comes_from_the_groups():
         ("pcam", ["inconclusive"]),
         ("arxiv-archive", ["no"]),
         ("pcam-confounded", ["inconclusive", "yes"]),
-        ("imdb-counterfactual", ["no", "yes"]),
+        ("imdb-counterfactual", ["inconclusive", "yes"]),
         ("diabetes130", ["no"]),
         ("pcam-drift", ["yes"]),
     ],
@@ -153,6 +153,13 @@ def test_the_top_level_verdict_comes_from_the_groups():
 def test_the_recorded_studies(study, verdicts):
     found = json.loads(json.dumps(facts(study), allow_nan=False))
     assert [panel["tradeoff"] for panel in found["panels"]] == verdicts
+
+
+def test_a_worst_group_score_rests_on_the_smallest_group():
+    """Taken as exact, the fine-tuned models' scores would rule a trade-off out."""
+    study = "imdb-counterfactual"
+    assert facts(study) == facts(study, n_ood=242)
+    assert facts(study, n_ood=10**6)["panels"][0]["tradeoff"] == "no"
 
 
 def test_the_last_epoch_of_the_shortcuts_probes_gains_next_to_nothing():
