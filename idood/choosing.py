@@ -1,6 +1,7 @@
 """`idood.choose`: what each rule that needs no OOD labels picks, and how well it did for us."""
 
 import os
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -69,6 +70,12 @@ def choose(
     if models_in is not None:
         table = table.assign(ood_on_the_line=_on_the_line(table, models_in))
         rules.append(label_free.ON_THE_LINE)
+        if not label_free.ON_THE_LINE.applies_to(table):
+            warnings.warn(
+                "Agreement-on-the-line is left out, since these models nearly always agree, or "
+                "nearly never. Give it more varied models, such as those of more seeds or epochs.",
+                stacklevel=2,
+            )
     if validation is not None:
         rules.append(label_free.best_on(label_free.SHIFTED_VALIDATION, _score(table, validation)))
     shown = [name for name in [*KEY_COLUMNS[1:], "id_acc", "ood_acc"] if name in table]

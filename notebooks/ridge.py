@@ -83,7 +83,8 @@ book.show(
 
 # %% [markdown]
 # From its first epoch to its last, ERM crosses a stretch of ID AUROC. If SGD were to blame, the
-# path would not fall over that same stretch.
+# path would not fall over that same stretch. We designed this experiment after trials on backbones
+# 0 to 3, so the tables show the others apart.
 
 
 # %%
@@ -129,6 +130,8 @@ book.show_effects(book.choosing_costs(paths.query("method == 'ridge'"), "backbon
 
 # %% [markdown]
 # ## The answer
+#
+# A claim *differs* from our runs if its interval rules out an effect of one point.
 
 # %%
 claims = {
@@ -142,7 +145,7 @@ verdicts
 # %% [markdown]
 # **In our record, part of the fall is the optimiser's.** SGD loses about twice as much as the
 # converged heads, whose own loss we cannot tell from zero. We saw no sign that more data helps,
-# though that interval is wide.
+# and a benefit of more than about a point is unlikely over these sizes.
 #
 # Either way, a head can only trade if something in the features is useful ID and harmful OOD.
 # [The next chapter](stain.ipynb) tests the obvious suspect.

@@ -109,7 +109,8 @@ book.show(
 
 # %% [markdown]
 # A trade-off needs the ID side too. Here are the changes with longer training, and then the diverse
-# heads' leads.
+# heads' leads. We designed this experiment after trials on backbones 0 to 3, so the tables show the
+# others apart.
 
 # %%
 for title, effect, metric in (
@@ -143,7 +144,8 @@ book.show_table(pd.DataFrame(texts).rename_axis("setting"), "{}")
 # %% [markdown]
 # ## The answer
 #
-# No interval allows for how many of them there are.
+# Each figure below is the size of what is claimed, so a negative loss is a gain. No interval allows
+# for how many of them there are.
 
 # %%
 gain, loss = longer_training("id_auroc"), -longer_training("ood_auroc")

@@ -48,7 +48,8 @@ table, about = book.load_study(study, globals())
 # %% [markdown]
 # ## Recolour the patches
 #
-# Here is the AUROC that recolouring takes from ERM heads, beside what the real shift takes.
+# Here is the AUROC that recolouring takes from ERM heads, beside what the real shift takes. We
+# designed this experiment after trials on backbones 0 to 3, so the tables show the others apart.
 
 # %%
 erm = table.query("method == 'erm'")
@@ -75,7 +76,7 @@ spearman = {
     name: diverse[pair].apply(lambda rows: rows.corr("spearman").iloc[0, 1])
     for name, pair in pairs.items()
 }
-book.show_effects(pd.DataFrame(spearman).rename_axis(columns="Spearman"), about, "+.2f")
+book.show_effects(pd.DataFrame(spearman).rename_axis(columns="Spearman"), about, "+.2f", (-1, 1))
 
 # %% [markdown]
 # ## Take the stain away
@@ -143,7 +144,7 @@ rates = {
 rates = pd.DataFrame(rates).groupby(steps["backbone"]).mean()
 p, q, right = (rates[column] for column in rates)
 rates["rightly, by chance alone"] = by_chance = p * q + (1 - p) * (1 - q)
-book.show_effects(100 * rates.rename_axis(columns="percent of steps"), about, "z.0f")
+book.show_effects(100 * rates.rename_axis(columns="percent of steps"), about, "z.0f", (0, 100))
 
 # %% [markdown]
 # ## The answer
@@ -154,14 +155,21 @@ book.show_effects(100 * rates.rename_axis(columns="percent of steps"), about, "z
 
 # %%
 n = min(64, gains["stain"].columns.max())
+leads = {
+    "OOD AUROC gained": gains["stain", n] - gains["random", n],
+    "fall removed": falls["random", n] - falls["stain", n],
+}
+book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain against random, in points"), about)
+
+# %%
 claims = {
     "Recolouring costs the last epoch more than the first.": (
         (lost.last() - lost.first())["recoloured by 100%"]
     ),
     f"Removing {n} stain directions gains more OOD than removing random ones.": (
-        gains["stain", n] - gains["random", n]
+        leads["OOD AUROC gained"]
     ),
-    "It also shrinks the fall more.": falls["random", n] - falls["stain", n],
+    "It also shrinks the fall more.": leads["fall removed"],
     "The theorem's condition beats chance.": 100 * (right - by_chance),
 }
 verdicts = book.judge(about, claims)

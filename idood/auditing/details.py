@@ -66,7 +66,7 @@ def _selection(parsed: ParsedTable, panel: Panel) -> Iterator[Block]:
     yield paragraph(
         "A gain is over choosing by ID, and models that tie are averaged. The choice from all "
         "models is made only once, so it has no interval. Nor has a rule that nearly always picks "
-        "the best-ID model.",
+        "the best-ID model. A random pick is from the better half by ID.",
         *_on_luck(panel),
     )
     for title, choices in (

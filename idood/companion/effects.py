@@ -42,9 +42,12 @@ def interval(repeats: ArrayLike, limits: Interval = (-np.inf, np.inf)) -> Interv
 
 
 def show_effects(
-    effects: pd.DataFrame, about: dict[str, Any] | None = None, spec: str = "+z.1f"
+    effects: pd.DataFrame,
+    about: dict[str, Any] | None = None,
+    spec: str = "+z.1f",
+    limits: Interval = (-np.inf, np.inf),
 ) -> None:
-    """From a row per repeat, show each column's mean with its interval.
+    """From a row per repeat, show each column's mean with its interval, cut off at `limits`.
 
     Given an experiment's metadata, it also shows the backbones that no trial saw.
     """
@@ -52,7 +55,7 @@ def show_effects(
     if about and had_trials(about) and (effects.index > FIRST_UNSEEN).any():
         parts["on backbones that no trial saw"] = effects[effects.index >= FIRST_UNSEEN]
     texts = {
-        heading: [format(interval(values), spec) for _, values in rows.items()]
+        heading: [format(interval(values, limits), spec) for _, values in rows.items()]
         for heading, rows in parts.items()
     }
     names = effects.columns if any(effects.columns.names) else effects.columns.rename(" ")

@@ -61,3 +61,10 @@ def test_the_backbones_that_no_trial_saw_stand_apart(monkeypatch):
     book.show_effects(table, idood.load_metadata("pcam-stain"), ".0f")
     means = shown[0].map(lambda cell: int(cell.split()[0]))
     assert means.T.to_dict("list") == {"z": [6, 10], "y": [7, 11]}
+
+
+def test_a_shown_interval_stays_within_its_limits(monkeypatch):
+    shown = []
+    monkeypatch.setattr(effects, "show_table", lambda table, formats: shown.append(table))
+    book.show_effects(pd.DataFrame({"share": [10, 90]}), spec=".0f", limits=(0, 100))
+    assert shown[0].iloc[0, 0] == "50 (0 to 100)"

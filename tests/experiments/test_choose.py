@@ -86,3 +86,11 @@ def test_tables_that_cannot_be_used_are_refused(mine):
         idood.choose(mine[1].drop(columns="ood_confidence"))
     with pytest.raises(InputError, match="at most 1,000 checkpoints"):
         idood.choose(pd.concat([mine[1]] * 60), models_in=mine[0])
+
+
+def test_a_rule_that_cannot_apply_is_left_out_with_a_warning(mine, monkeypatch):
+    folder, table = mine
+    monkeypatch.setenv("IDOOD_CACHE", str(folder.parent / "cache"))
+    copies = table.iloc[[0, 0, 0]].reset_index(drop=True)
+    with pytest.warns(UserWarning, match="Agreement-on-the-line is left out"):
+        assert "agreement-on-the-line" not in idood.choose(copies, models_in=folder).index

@@ -73,4 +73,4 @@ def test_studies_are_not_pooled(tmp_path):
         shutil.copytree(RECORDED / name, tmp_path / name)
     for source in (tmp_path, pd.concat(map(idood.load_results, names))):
         parsed = parse_input(source)
-        assert (np.bincount(parsed.group).tolist(), parsed.may_pool) == ([75, 300], False)
+        assert (np.bincount(parsed.group).tolist(), parsed.may_pool) == ([125, 300], False)
