@@ -98,6 +98,7 @@ def ood_changes(rows):
 
 
 changes = pd.DataFrame({name: ood_changes(one) for name, one in rows.groupby("backbone")}).T
+changes["SGD minus the path"] = changes["by SGD"] - changes["along the path"]
 book.show_effects(changes.rename_axis(columns="change in OOD AUROC"), about)
 
 # %% [markdown]
@@ -136,7 +137,7 @@ book.show_effects(book.choosing_costs(paths.query("method == 'ridge'"), "backbon
 # %%
 claims = {
     "Converged heads lose OOD AUROC too.": -changes["along the path"],
-    "SGD loses more than they do.": changes["along the path"] - changes["by SGD"],
+    "SGD loses more than they do.": -changes["SGD minus the path"],
     "More data shrinks the cost.": costs[costs.columns.min()] - costs[costs.columns.max()],
 }
 verdicts = book.judge(about, claims)
@@ -144,8 +145,9 @@ verdicts
 
 # %% [markdown]
 # **In our record, part of the fall is the optimiser's.** SGD loses about twice as much as the
-# converged heads, whose own loss we cannot tell from zero. We saw no sign that more data helps,
-# and a benefit of more than about a point is unlikely over these sizes.
+# converged heads, whose own loss we cannot tell from zero. On the backbones that no trial saw,
+# their path is about flat. We saw no sign that more data helps, and a benefit of more than about
+# half a point is unlikely over these sizes.
 #
 # Either way, a head can only trade if something in the features is useful ID and harmful OOD.
 # [The next chapter](stain.ipynb) tests the obvious suspect.

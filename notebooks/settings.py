@@ -163,6 +163,8 @@ verdicts
 
 # %% [markdown]
 # **In our record, the finding does depend on the settings.** In AUROC, longer training clearly
-# trades only at the settings that we chose. At the two that learn most slowly, the lowest rate and
-# the largest batch, both scores rise over these ten epochs. The penalty does push heads apart, but
-# at no setting does it give a clear lead in OOD accuracy.
+# trades only at the settings that we chose. Even there, the six backbones that no trial saw would
+# not show it by themselves. At the two settings that learn most slowly, the lowest rate and the
+# largest batch, the mean OOD score rises over these ten epochs, though its intervals include zero.
+# The penalty does push heads apart, but at no setting does it give a clear lead in OOD accuracy.
+# In AUROC it does at λ = 0.1, which is one setting of twelve, and so may be luck.

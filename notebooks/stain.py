@@ -177,8 +177,8 @@ verdicts
 
 # %% [markdown]
 # **In our record, the heads lean on the stain, and more so with longer training.** Removing it
-# raises their OOD score, but we cannot say that it removes the fall. The theorem's condition
-# foretold the steps that hurt no better than chance.
+# raises their OOD score, also on the backbones that no trial saw. But we cannot say that it removes
+# the fall. The theorem's condition foretold the steps that hurt no better than chance.
 #
 # Recolouring imitates only the colour, and purple patches may also differ in their slides and
 # tissue. Next: [why do studies miss such a trade-off?](selection.ipynb)
