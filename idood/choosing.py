@@ -1,6 +1,7 @@
 """`idood.choose`: what each rule that needs no OOD labels picks, and how well it did for us."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping
 
@@ -13,13 +14,18 @@ from idood.analysis import label_free
 from idood.analysis.agreement import accuracy_on_the_line, agreement
 from idood.analysis.estimate import Estimate
 from idood.analysis.label_free import choice_of, gains_over_best_id
-from idood.analysis.selection import BEST_ID
+from idood.analysis.selection import BEST_ID, SelectionRule
 from idood.errors import InputError
-from idood.results.schema import KEY_COLUMNS, without_oracle
+from idood.readers import read
+from idood.readers.cells import to_numbers
+from idood.readers.own_results import is_study
+from idood.results.schema import without_oracle
 from idood.results.store import load_results
 
 MOST_TO_COMPARE = 1000  # Checkpoints, for agreement-on-the-line.
 EVIDENCE = {"heads": "pcam-choice", "probes": "pcam-confounded-choice"}
+_READ_BY_RULES = re.compile(r"epoch|.+_acc|(id|ood)_share_.+|ood_(thresholded_)?confidence")
+_NOT_SHOWN = re.compile(r"row|study|(id|ood)_(?!acc$).+")
 
 
 def choose(
@@ -34,10 +40,11 @@ def choose(
     No rule is safe everywhere, so each comes with what it gained in our two studies of them.
 
     Args:
-        results: A table from `run_study` or `train_heads`, some of its rows, or a run folder.
+        results: A table with a row for each checkpoint, its file, or a run folder. Only `id_acc`
+            is required. A rule whose columns are missing is left out, with a warning.
         shares: The share of each class that you expect OOD. By default, they are as on ID data.
         validation: A split of labelled ID examples that you shifted to look like OOD ones, such as
-            "ood_recoloured". It adds the rule "shifted validation".
+            "ood_recoloured", or the column of its scores. It adds the rule "shifted validation".
         models_in: The run folder. It adds the rule "agreement-on-the-line", which compares the
             predictions of at most 1,000 checkpoints.
 
@@ -57,16 +64,8 @@ def choose(
         >>> int(picks.loc["early stopping", "epoch"])
         1
     """
-    table = results if isinstance(results, pd.DataFrame) else load_results(results)
-    _check_columns(table)
-    table = without_oracle(table)
-    rules = [
-        BEST_ID,
-        label_free.EARLY_STOPPING,
-        label_free.matching_shares(_checked_shares(table, shares)),
-        label_free.CONFIDENCE,
-        label_free.THRESHOLDED_CONFIDENCE,
-    ]
+    table = _checkpoints(results)
+    rules = [BEST_ID, *_rules_that_apply(table, _checked_shares(table, shares))]
     if models_in is not None:
         table = table.assign(ood_on_the_line=_on_the_line(table, models_in))
         rules.append(label_free.ON_THE_LINE)
@@ -78,19 +77,59 @@ def choose(
             )
     if validation is not None:
         rules.append(label_free.best_on(label_free.SHIFTED_VALIDATION, _score(table, validation)))
-    shown = [name for name in [*KEY_COLUMNS[1:], "id_acc", "ood_acc"] if name in table]
+    shown = [name for name in table.columns if not _NOT_SHOWN.fullmatch(name)]
     picks = {rule.name: choice_of(rule, table) for rule in rules if rule.applies_to(table)}
     rows = {name: {"row": pick.name, **pick[shown]} for name, pick in picks.items()}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("rule").join(_evidence())
 
 
-def _check_columns(table: pd.DataFrame) -> None:
-    needed = ["method", "epoch", "id_acc", "ood_confidence", "ood_thresholded_confidence"]
-    if missing := [name for name in needed if name not in table or table[name].isna().all()]:
-        raise InputError(
-            f"The table has no {missing[0]}. Give one that this release of `run_study` or "
-            "`train_heads` made. For other tables, use idood.audit."
+def _checkpoints(results: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
+    """The candidates, with numbers in every column that a rule reads."""
+    if isinstance(results, pd.DataFrame):
+        table = results
+    elif isinstance(results, str | os.PathLike) and is_study(results):
+        table = load_results(results)  # Unlike `read`, it refuses an unfinished run.
+    else:
+        table = read(results).table
+    if "method" in table:
+        table = without_oracle(table)
+    if not table.columns.is_unique:
+        raise InputError("The table has two columns of one name. Rename or drop one.")
+    numbers = {name: _numbers(table, name) for name in table if _READ_BY_RULES.fullmatch(str(name))}
+    table = table.rename(columns=str).assign(**numbers)
+    if not BEST_ID.applies_to(table):
+        raise InputError("The table has no id_acc. Give that name to its ID validation score.")
+    if not table.index.is_unique:
+        warnings.warn(
+            "The table's index repeats, so `row` may name several rows. Call reset_index() first.",
+            stacklevel=3,
         )
+    return table[table["id_acc"].notna()]
+
+
+def _numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+    found = to_numbers(table[name])
+    if found.unreadable.any():
+        cell = table[name][found.unreadable].iloc[0]
+        raise InputError(f"The column {name} holds {cell!r}. Make it a number, or leave it empty.")
+    values = np.where(found.had_percent_sign, found.values / 100, found.values)
+    if "_share_" in name and ((values < 0) | (values > 1)).any():
+        raise InputError(f"The column {name} must hold fractions. If it is in %, divide it by 100.")
+    is_whole = name == "epoch" and (values % 1 == 0).all()
+    return values.astype(int) if is_whole else values
+
+
+def _rules_that_apply(table: pd.DataFrame, shares: dict[str, float] | None) -> list[SelectionRule]:
+    needs = {
+        label_free.EARLY_STOPPING: "epoch",
+        label_free.matching_shares(shares): "ood_share_CLASS, and id_share_CLASS or `shares`",
+        label_free.CONFIDENCE: "ood_confidence",
+        label_free.THRESHOLDED_CONFIDENCE: "ood_thresholded_confidence",
+    }
+    rules = [rule for rule in needs if rule.applies_to(table)]
+    if left_out := [f"{rule.name} needs {needs[rule]}" for rule in needs if rule not in rules]:
+        warnings.warn(f"Rules are left out: {'; '.join(left_out)}.", stacklevel=3)
+    return rules
 
 
 def _checked_shares(
@@ -99,23 +138,33 @@ def _checked_shares(
     if shares is None:
         return None
     given = {str(name): share for name, share in pd.Series(shares).items()}
-    classes = list(label_free.shares_on_id(table))
+    classes = [name.removeprefix("ood_share_") for name in table.filter(regex="^ood_share_")]
+    if not classes:
+        raise InputError("shares needs a column ood_share_CLASS for each class. Add those.")
     values = pd.to_numeric(pd.Series(given), errors="coerce")
     if set(given) != set(classes) or not (values >= 0).all() or abs(values.sum() - 1) > 0.02:
-        raise InputError(f"shares must give each of {classes} a fraction, and add up to 1.")
+        listed = f"its {len(classes)} classes" if len(classes) > 10 else classes
+        raise InputError(f"shares must give each of {listed} a fraction, and add up to 1.")
     return {name: float(values[name]) for name in classes}
 
 
-def _score(table: pd.DataFrame, split: str) -> str:
-    if split == "ood" or f"{split}_acc" not in table:
+def _score(table: pd.DataFrame, validation: str) -> str:
+    column = f"{validation.removesuffix('_acc')}_acc"
+    if column == "ood_acc" or column not in table or table[column].isna().all():
         raise InputError(
-            f"validation must name a labelled split other than ood, and {split!r} is not one. Add "
-            "your shifted examples to the task as a split, such as ood_recoloured."
+            f"validation must name a labelled split other than ood, and {validation!r} is not one. "
+            "Add your shifted examples to the task as a split, such as ood_recoloured, or their "
+            "scores to the table, as ood_recoloured_acc."
         )
-    return f"{split}_acc"
+    return column
 
 
 def _on_the_line(table: pd.DataFrame, folder: str | os.PathLike[str]) -> np.ndarray:
+    if not set(table) >= {"method", "seed", "epoch"}:
+        raise InputError(
+            "The table was not made by idood, so its rows name no models in a run folder. "
+            "Leave out models_in."
+        )
     if len(table) > MOST_TO_COMPARE:
         raise InputError(
             f"Agreement-on-the-line compares at most {MOST_TO_COMPARE:,} checkpoints, and the "

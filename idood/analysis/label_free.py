@@ -21,8 +21,8 @@ def matching_shares(shares: Mapping[str, float] | None = None) -> SelectionRule:
 
     def merit(table: pd.DataFrame) -> pd.Series:
         wanted = shares or shares_on_id(table)
-        distances = [(table[f"ood_share_{name}"] - share).abs() for name, share in wanted.items()]
-        return -pd.concat(distances, axis=1).sum(axis=1, skipna=False)
+        distances = (table[[f"ood_share_{name}" for name in wanted]] - [*wanted.values()]).abs()
+        return -distances.sum(axis=1, skipna=False, min_count=1)
 
     return SelectionRule("class shares", merit)
 

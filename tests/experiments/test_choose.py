@@ -1,14 +1,33 @@
 """`idood.choose`, on a user's own run."""
 
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import idood
 from idood.analysis.agreement import accuracy_on_the_line
 from idood.errors import InputError
+
+# From someone's own training loop. Each rule picks another row.
+OWN = pd.DataFrame(
+    {
+        "checkpoint": list("abcdef"),
+        "epoch": [10, 2, 11, 12, 13, 14],
+        "id_acc": [0.9, 0.5, 0.6, 0.6, 0.6, 0.6],
+        "id_share_cat": 0.25,
+        "id_share_dog": 0.75,
+        "ood_share_cat": [0.9, 0.9, 0.3, 0.9, 0.9, 0.9],
+        "ood_share_dog": [0.1, 0.1, 0.7, 0.1, 0.1, 0.1],
+        "ood_confidence": [0.6, 0.6, 0.6, 0.8, 0.6, 0.6],
+        "ood_thresholded_confidence": [0.6, 0.6, 0.6, 0.6, 0.8, 0.6],
+        "blur_acc": [0.6, 0.6, 0.6, 0.6, 0.6, 0.8],
+    }
+)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +79,8 @@ def test_the_evidence_is_the_recorded_studys(mine):
 
 def test_a_repeated_index_is_no_obstacle(mine):
     table = mine[1]
-    picks = idood.choose(table.set_axis([7] * len(table)))
+    with pytest.warns(UserWarning, match="index repeats"):
+        picks = idood.choose(table.set_axis([7] * len(table)))
     pd.testing.assert_frame_equal(
         picks.drop(columns="row"), idood.choose(table).drop(columns="row")
     )
@@ -82,10 +102,10 @@ def test_bad_arguments_are_refused(mine, options, message):
 
 
 def test_tables_that_cannot_be_used_are_refused(mine):
-    with pytest.raises(InputError, match="has no ood_confidence"):
-        idood.choose(mine[1].drop(columns="ood_confidence"))
     with pytest.raises(InputError, match="at most 1,000 checkpoints"):
-        idood.choose(pd.concat([mine[1]] * 60), models_in=mine[0])
+        idood.choose(pd.concat([mine[1]] * 60, ignore_index=True), models_in=mine[0])
+    with pytest.raises(InputError, match="was not made by idood"):
+        idood.choose(OWN, models_in=mine[0])
 
 
 def test_a_rule_that_cannot_apply_is_left_out_with_a_warning(mine, monkeypatch):
@@ -94,3 +114,65 @@ def test_a_rule_that_cannot_apply_is_left_out_with_a_warning(mine, monkeypatch):
     copies = table.iloc[[0, 0, 0]].reset_index(drop=True)
     with pytest.warns(UserWarning, match="Agreement-on-the-line is left out"):
         assert "agreement-on-the-line" not in idood.choose(copies, models_in=folder).index
+
+
+@pytest.mark.parametrize("validation", ["blur", "blur_acc"])
+@pytest.mark.parametrize("saved_as", [None, {}, {"sep": ";", "decimal": ","}])
+def test_a_table_of_ones_own_or_its_file(saved_as, validation, tmp_path):
+    source = OWN
+    if saved_as is not None:
+        OWN.to_csv(source := tmp_path / "own.csv", index=False, **saved_as)
+    picks = idood.choose(source, validation=validation)
+    assert picks["row"].tolist() == [0, 1, 2, 3, 4, 5]
+    names = ["checkpoint", "epoch"]
+    assert picks[names].to_numpy().tolist() == OWN[names].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("missing", "rule"),
+    [
+        (["epoch"], "early stopping"),
+        (["id_share_cat", "id_share_dog"], "class shares"),
+        (["ood_share_dog"], "class shares"),
+        (["ood_confidence"], "average confidence"),
+    ],
+)
+def test_a_missing_column_leaves_out_only_its_rule(missing, rule):
+    with pytest.warns(UserWarning, match=f"{rule} needs"):
+        picks = idood.choose(OWN.drop(columns=missing))
+    assert picks["row"].to_dict() == idood.choose(OWN)["row"].drop(rule).to_dict()
+
+
+def test_expected_shares_need_none_on_id_data():
+    picks = idood.choose(OWN.filter(regex="^(?!id_share)"), shares={"dog": 0.7, "cat": 0.3})
+    assert picks.loc["class shares", "row"] == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (OWN.rename(columns={"id_acc": "val_acc"}), "has no id_acc"),
+        (OWN.iloc[:0], "has no id_acc"),
+        (OWN.assign(ood_share_cat=90), "divide it by 100"),
+        (OWN.assign(ood_confidence="high"), "holds 'high'"),
+        (pd.concat([OWN, OWN["id_acc"]], axis=1), "two columns of one name"),
+        (np.zeros((3, 50, 2)), "must be a DataFrame or a path"),
+    ],
+)
+def test_mistakes_in_ones_own_table_are_named(table, message):
+    with pytest.raises(InputError, match=message):
+        idood.choose(table)
+
+
+def test_the_references_recipe_gives_the_columns_that_training_does(mine, monkeypatch):
+    folder, table = mine
+    monkeypatch.setenv("IDOOD_CACHE", str(folder.parent / "cache"))
+    page = (Path(__file__).parents[2] / "book/reference/experiments.md").read_text("utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], recipe := {})
+    on_id = np.random.default_rng(0).normal(size=(4, 300, 8))[1]
+    labels = on_id[:, 0] + on_id[:, 1] > 0
+    for row in table.index[::5]:
+        outputs = [softmax(idood.load_logits(folder, row, one), axis=1) for one in ("id", "ood")]
+        found = recipe["columns"](outputs[0], labels, outputs[1])
+        found = {name.replace("_0", "_no").replace("_1", "_yes"): found[name] for name in found}
+        assert found == pytest.approx(table.loc[row, list(found)].to_dict(), abs=1e-5)
