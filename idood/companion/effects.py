@@ -10,7 +10,6 @@ from idood.analysis.estimate import Estimate, Interval
 from idood.analysis.id_cost import costs_in_each
 from idood.analysis.threshold import explained_by_threshold, share_called_positive
 from idood.companion.display import show_table
-from idood.companion.method_claims import in_auroc
 from idood.results.schema import without_oracle
 
 FIRST_UNSEEN = 4  # The experiments were designed after trials on the backbones before this one.
@@ -69,7 +68,10 @@ def had_trials(about: dict[str, Any]) -> bool:
 
 def choosing_costs(table: pd.DataFrame, unit: str, *, auroc: bool = False) -> pd.DataFrame:
     """The cost of choosing by ID and its three controls, in OOD points, with a row per `unit`."""
-    rows = without_oracle(in_auroc(table) if auroc else table)
+    rows = without_oracle(table)
+    if auroc:
+        splits = ("id", "ood", "ood_val")
+        rows = rows.assign(**{f"{split}_acc": rows[f"{split}_auroc"] for split in splits})
     heading = f"points of OOD {'AUROC' if auroc else 'accuracy'}"
     return costs_in_each(rows, unit).rename(columns=_COSTS).rename_axis(columns=heading)
 

@@ -31,12 +31,6 @@ def with_metric(table: pd.DataFrame, metric: str, splits: tuple[str, ...]) -> pd
     return table.assign(**{f"{split}_acc": table[f"{split}_{metric}_acc"] for split in splits})
 
 
-def in_auroc(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with AUROC in place of each accuracy, to choose by and to score by."""
-    splits = ("id", "ood", "ood_val")
-    return table.assign(**{f"{split}_acc": table[f"{split}_auroc"] for split in splits})
-
-
 def under_shift(rows: pd.DataFrame, sizes: dict[str, int], shift: float) -> pd.DataFrame:
     """Rescore OOD under a mixture of the training groups and their mirror image.
 
@@ -69,10 +63,11 @@ def _judge_lead_of_balancing(table: pd.DataFrame, claim: str) -> Judgement:
 def judge_balancing(table: pd.DataFrame) -> list[Judgement]:
     """Figure 15."""
     beats = "Balancing the classes beats ERM OOD by a point or more"
+    same_picks_in_auroc = table.assign(ood_acc=table["ood_auroc"])
     return [
         judge_correlation("ID and OOD scores rise together.", _spearman_by_seed(table), rises=True),
         _judge_lead_of_balancing(table, f"{beats}."),
-        _judge_lead_of_balancing(in_auroc(table), f"{beats} in AUROC too."),
+        _judge_lead_of_balancing(same_picks_in_auroc, f"{beats} in AUROC too."),
         judge_by_audit("Across methods", table, expected=False),
     ]
 

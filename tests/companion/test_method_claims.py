@@ -42,7 +42,8 @@ def verdicts(judgements):
 def test_balancing_is_judged_in_both_metrics(in_accuracy, in_auroc):
     table = claims.rows_of_model(runs(+1, 0.001), "m").replace({"mixup": "class-balanced"})
     is_balanced = table["method"] == "class-balanced"
-    table["id_auroc"] = table["id_acc"]
+    # Picking again by this score would take the first epoch of one method, and the last of ERM.
+    table["id_auroc"] = table["id_acc"].mask(is_balanced, 1 - table["id_acc"])
     for split in ("ood", "ood_val"):
         table[f"{split}_auroc"] = table[f"{split}_acc"] + in_auroc * is_balanced
         table[f"{split}_acc"] += in_accuracy * is_balanced
