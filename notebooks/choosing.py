@@ -71,9 +71,12 @@ of_probes, about_probes = book.load_study(
 
 # %%
 def gains_of(picks):
+    guesses = picks.query("rule == 'best ID'").assign(rule="the commoner class")
+    guesses["ood_acc"] = 0.5 + (guesses["prevalence"] - 0.5).abs()
     trial = ["backbone", "seed", "head"]
     baseline = picks.query("rule == 'best ID'").set_index(trial)["ood_acc"].rename("baseline")
-    picks = picks.join(baseline, on=trial).eval("gain = 100 * (ood_acc - baseline)")
+    picks = pd.concat([picks, guesses], ignore_index=True).join(baseline, on=trial)
+    picks["gain"] = 100 * (picks["ood_acc"] - picks["baseline"])
     picks["repeat"] = picks["backbone" if picks["backbone"].nunique() > 1 else "seed"]
     picks["tumour"] = (100 * picks["prevalence"]).round()
     keys = ["rule", "labels", "tumour", "repeat"]
@@ -81,76 +84,107 @@ def gains_of(picks):
 
 
 gains = {"heads": gains_of(table), "probes": gains_of(of_probes)}
-axes = book.panels(2, columns=1, height=3)
-for ax, (name, rows) in zip(axes, gains.items(), strict=True):
-    rules = rows.query("labels == 0 and rule != 'oracle'")
-    sns.lineplot(rules, x="tumour", y="gain", hue="rule", palette="Dark2", errorbar=None, ax=ax)
-    ax.axhline(0, color="black", ls=":", label="best ID")
-    ax.set(title=name, xlabel="OOD patches that are tumour (%)", ylabel="gain in points")
-    ax.set(xlim=(5, 125), xticks=range(10, 91, 20))
-    book.label_marks(ax)
+both = pd.concat(gains, names=["models"]).reset_index("models").reset_index(drop=True)
+unlabelled = both.query("labels == 0 and rule != 'the commoner class'")
+
+# %%
+axes = book.panels(8, height=1.35, sharex=True, sharey=True)
+for ax, (rule, rows) in zip(axes, unlabelled.groupby("rule", sort=False), strict=True):
+    line = {"hue": "models", "errorbar": book.interval, "legend": ax is axes[0]}
+    sns.lineplot(rows, x="tumour", y="gain", **line, ax=ax)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=rule, xlabel="OOD patches that are tumour (%)", ylabel="gain in points")
+    ax.set_xticks(range(10, 91, 20))
+sns.move_legend(axes[0], "lower left", ncols=2, title=None, borderaxespad=0)
 book.show(
     axes,
-    "What each rule gains in OOD accuracy over choosing by ID. Below zero, it does harm.",
-    alt="Two line plots, for heads and for probes, of each rule's gain against the share of OOD "
-    "patches that are tumour.",
+    "What each rule gains in OOD accuracy over choosing by ID, with 95% intervals. Below zero, it "
+    "does harm. A random pick shows what knowing nothing gains, and the oracle the most that any "
+    "pick could.",
+    alt="A small line plot for each rule, of its gain on the heads and on the probes against the "
+    "share of OOD patches that are tumour.",
     rests_on=[about, about_probes],
 )
 
 # %% [markdown]
-# The table gives the intervals on balanced classes, and the shares at which a rule clearly does
-# harm. A random pick shows what knowing nothing gains, and the oracle the most that any rule could.
-
+# Here are the gains on balanced classes. We designed this experiment after trials on backbones 0
+# to 3, so the heads' table shows the others apart.
 
 # %%
-def summary(rule):
-    by_share = rule.groupby("tumour")["gain"].apply(book.interval)
-    harm = ", ".join(f"{share:.0f}%" for share, (_, high) in by_share.items() if high < 0)
-    return pd.Series({"gain at 50%": f"{by_share[50]:+z.1f}", "harms at": harm or "none"})
-
-
-for name, rows in gains.items():
-    rules = rows.query("labels == 0").groupby("rule", sort=False)[["tumour", "gain"]]
-    book.show_table(rules.apply(summary).rename_axis(f"on the {name}"), "{}")
+on_balanced = {}
+for name, rows in both.query("tumour == 50 and rule != 'the commoner class'").groupby("models"):
+    n = min(100, rows["labels"].max())
+    rows = rows[rows["labels"].isin([0, n])]
+    gain = rows.pivot_table("gain", "repeat", "rule", sort=False).rename_axis(columns=f"on {name}")
+    on_balanced[name] = n, gain
+    has_backbones = name == "heads" and table["backbone"].nunique() > 1
+    named = {rule: f"{rule}, with {n} labels" for rule in ("selection", "threshold")}
+    book.show_effects(gain.rename(columns=named), about if has_backbones else None)
 
 # %% [markdown]
 # ## With a few labels
 #
 # We can spend labels on *selection*, picking the checkpoint that gets most of them right. Or we can
-# keep the best ID checkpoint, and refit only its *threshold*.
+# keep the best ID checkpoint, and refit only its *threshold*. Where one class is rare, accuracy is
+# cheap, so the control is to call every patch *the commoner class*.
 
 # %%
-labelled = {name: rows.query("labels > 0 and tumour == 50") for name, rows in gains.items()}
-axes = book.panels(2, height=2.4)
-for ax, (name, rows) in zip(axes, labelled.items(), strict=True):
-    sns.lineplot(rows, x="labels", y="gain", hue="rule", errorbar=book.interval, ax=ax)
-    ax.axhline(0, color="black", ls=":", label="best ID")
-    ax.set(title=name, xscale="log", xlabel="OOD labels", ylabel="gain in points")
-    ax.xaxis.set_major_formatter("{x:,.0f}")
-    book.label_marks(ax)
+axes = book.panels(4, height=2.3)
+colours = {"selection": book.BLUE, "threshold": book.RED, "the commoner class": book.GREY}
+line = {"y": "gain", "hue": "rule", "palette": colours, "errorbar": book.interval}
+for top, bottom, (name, rows) in zip(axes[:2], axes[2:], gains.items(), strict=True):
+    n, _ = on_balanced[name]
+    sns.lineplot(rows.query("labels > 0 and tumour == 50"), x="labels", **line, legend=0, ax=top)
+    top.set(title=f"{name}, 50% tumour", xscale="log", xlabel="OOD labels")
+    top.xaxis.set_major_formatter("{x:,.0f}")
+    compared = rows[(rows["labels"] == n) | (rows["rule"] == "the commoner class")]
+    sns.lineplot(compared, x="tumour", **line, legend=name == "probes", ax=bottom)
+    bottom.set(title=f"{name}, {n} labels", xlabel="tumour (%)", xticks=range(10, 91, 20))
+for ax in axes:
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(ylabel="gain in points")
+handles, names = axes[-1].get_legend_handles_labels()
+axes[-1].get_legend().remove()
+axes[-1].figure.legend(handles, names, loc="outside upper center", ncols=3)
 book.show(
     axes,
-    "What OOD labels gain over choosing by ID, on balanced classes, with 95% intervals.",
-    alt="Two line plots, for heads and for probes, of the gain against the number of OOD labels, "
-    "with one line for selection and one for refitting the threshold.",
+    "What OOD labels gain over choosing by ID, with 95% intervals: above, as their number grows, "
+    "and below, as the classes' shares change.",
+    alt="Four line plots of the gain from selection and from refitting the threshold: for heads "
+    "and for probes, against the number of labels and against the share of tumour.",
     rests_on=[about, about_probes],
 )
 
+# %% [markdown]
+# ## The answer
+
 # %%
 claims = {}
-for name, rows in labelled.items():
-    n = min(100, rows["labels"].max())
-    gain = rows[rows["labels"] == n].pivot_table("gain", "repeat", "rule")
-    claims[f"On the {name}, selecting on {n} labels beats choosing by ID."] = gain["selection"]
-    claims[f"On the {name}, it beats refitting too."] = gain["selection"] - gain["threshold"]
+for name, (n, gain) in on_balanced.items():
+    where = f"On the {name}, at 50% tumour,"
+    claims[f"{where} selecting on {n} labels beats choosing by ID."] = gain["selection"]
+    claims[f"{where} it beats refitting too."] = gain["selection"] - gain["threshold"]
+    rows = gains[name][gains[name]["labels"].isin([0, n])]
+    rarest = rows["tumour"].min()
+    gain = rows[rows["tumour"] == rarest].pivot_table("gain", "repeat", "rule")
+    where = f"On the {name}, at {rarest:.0f}%,"
+    claims[f"{where} refitting beats selecting."] = gain["threshold"] - gain["selection"]
+    claims[f"{where} it beats the commoner class too."] = (
+        gain["threshold"] - gain["the commoner class"]
+    )
 verdicts = book.judge(about, claims)
 verdicts
 
 # %% [markdown]
 # **In our record, no rule without labels is both safe and clearly useful on both shifts.**
 # Matching the class shares gains when the OOD shares are as assumed, and does harm when they are
-# far from it. Shifted validation helps the heads, and does nothing for the probes. If you can
-# label a hundred OOD examples, select on those.
+# far from it. Shifted validation helps the heads, and does nothing for the probes. Early
+# stopping and thresholded confidence harm the probes where tumour is rare. Average confidence and
+# agreement-on-the-line do no better than a random pick on balanced classes.
+#
+# **If your classes are about balanced and you can label a hundred OOD examples, select on those.**
+# Where one class is rare, refitting the threshold gains far more accuracy. Yet it does no better
+# there than always naming the commoner class, so accuracy is then the wrong score to choose by.
 #
 # These gains come from one dataset and two shifts. Take them as a warning of how a rule can fail,
 # and not as a promise.

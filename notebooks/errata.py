@@ -140,6 +140,19 @@ for name, quantities in appendix.items():
 #   falls. With the true values the condition fails, as it should. So the fault is not the
 #   condition, but the shared eigenvectors.
 #
+# With the true values, the paper's condition for a first feature should be [ours](theory.ipynb),
+# $u > s^2 + 2v$. We compare the two on random cases.
+
+# %%
+cases = pd.DataFrame(10 ** np.random.default_rng(0).uniform(-2, 2, (500, 2)), columns=["v", "u"])
+true = pd.DataFrame([appendix_c(*case)["true"] for case in cases.to_numpy()], cases.index)
+theirs, ours = true["Q₃"] > (true["Q₁"] + true["Q₂"]).abs(), cases.eval("u > 1 + 2 * v")
+book.say(
+    f"Ours holds in {ours.sum()} of {len(cases)} cases. The two disagree in "
+    f"{(ours != theirs).sum()}."
+)
+
+# %% [markdown]
 # None of this touches the message. For every model and every new spurious feature there is [a
 # finite threshold](theory.ipynb), so a large enough *increase* in its noise always gives a
 # trade-off.

@@ -55,50 +55,63 @@ table, about = book.load_study(study, globals())
 # %% [markdown]
 # ## The path
 #
-# To draw all backbones together, we measure from each one's mean ERM head.
+# From its first epoch to its last, ERM crosses a stretch of ID AUROC. If SGD were to blame, the
+# path would not fall over that same stretch. So for each epoch, we read the path's OOD AUROC at
+# ERM's ID AUROC. To draw all backbones together, we measure from each one's mean ERM head.
 
 # %%
 scores = ["id_auroc", "ood_auroc"]
 origin = table.query("method == 'erm'").groupby("backbone")[scores].mean()
 rows = table.assign(**100 * (table[scores] - origin.loc[table["backbone"]].to_numpy()))
-path = rows.query("method == 'ridge'").groupby("penalty")[scores].mean()[::-1]
-by_sgd = rows.query("method == 'erm'").groupby("epoch")[scores].mean()
-
-ax = book.panels(height=3.3)
-plane = {"x": "id_auroc", "y": "ood_auroc", "ax": ax}
-diverse = rows.query("method == 'diverse'")
-sns.scatterplot(diverse, color=book.GREY, s=5, lw=0, alpha=0.3, label="diverse", **plane)
-sns.lineplot(path, sort=False, color=book.BLUE, label="converged, as the\npenalty falls", **plane)
-sns.lineplot(by_sgd, sort=False, color=book.RED, lw=2.5, label="ERM, epoch by epoch", **plane)
-ax.set(xlabel="ID AUROC (points from ERM's mean)", ylabel="OOD AUROC (likewise)")
-book.add_arrows(ax)
-book.label_marks(ax)
-book.show(
-    ax,
-    "The mean path of converged heads, drawn through the heads of SGD.",
-    alt="OOD against ID AUROC: a blue path of ridge heads, a short orange path of ERM epochs, and "
-    "a grey cloud of diverse heads.",
-    rests_on=about,
-)
-
-# %% [markdown]
-# From its first epoch to its last, ERM crosses a stretch of ID AUROC. If SGD were to blame, the
-# path would not fall over that same stretch. We designed this experiment after trials on backbones
-# 0 to 3, so the tables show the others apart.
 
 
-# %%
 def ood_changes(rows):
     erm = rows.query("method == 'erm'").groupby("epoch")[scores].mean()
     path = rows.query("method == 'ridge'")
     rising = path.loc[: path["id_auroc"].idxmax()]
     on_path = np.interp(erm["id_auroc"], rising["id_auroc"].cummax(), rising["ood_auroc"])
-    by_sgd = erm["ood_auroc"].to_numpy()
-    return pd.Series({"by SGD": by_sgd[-1] - by_sgd[0], "along the path": on_path[-1] - on_path[0]})
+    both = pd.DataFrame({"by SGD": erm["ood_auroc"], "along the path": on_path})
+    return both - both.iloc[0]
 
 
-changes = pd.DataFrame({name: ood_changes(one) for name, one in rows.groupby("backbone")}).T
-changes["SGD minus the path"] = changes["by SGD"] - changes["along the path"]
+by_epoch = pd.concat({name: ood_changes(one) for name, one in rows.groupby("backbone")})
+by_epoch["SGD minus the path"] = by_epoch["by SGD"] - by_epoch["along the path"]
+
+# %%
+top, bottom = book.panels(2, columns=1, height=2.7)
+path = rows.query("method == 'ridge'").groupby("penalty")[scores].mean()[::-1]
+by_sgd = rows.query("method == 'erm'").groupby("epoch")[scores].mean()
+plane = {"x": "id_auroc", "y": "ood_auroc", "ax": top}
+diverse = rows.query("method == 'diverse'")
+sns.scatterplot(diverse, color=book.GREY, s=5, lw=0, alpha=0.3, label="diverse", **plane)
+sns.lineplot(path, sort=False, color=book.BLUE, label="converged, as the\npenalty falls", **plane)
+sns.lineplot(by_sgd, sort=False, color=book.RED, lw=2.5, label="ERM, epoch by epoch", **plane)
+top.set(xlabel="ID AUROC (points from ERM's mean)", ylabel="OOD AUROC (likewise)")
+book.add_arrows(top)
+for name, colour in zip(by_epoch, (book.RED, book.BLUE, "black"), strict=True):
+    band = book.interval if colour == "black" else None
+    line = {"color": colour, "label": name, "errorbar": band}
+    sns.lineplot(by_epoch.reset_index(), x="epoch", y=name, **line, ax=bottom)
+bottom.axhline(0, color="black", lw=0.6)
+bottom.set(xlabel="ERM's epoch", ylabel="change in OOD AUROC (points)")
+for ax in (top, bottom):
+    book.label_marks(ax)
+book.show(
+    top,
+    "Above, the mean path of converged heads, drawn through the heads of SGD. Below, the stretch "
+    "that ERM crosses. The band is a 95% interval for the difference; the table has the others.",
+    alt="OOD against ID AUROC: a blue path of ridge heads, a short orange path of ERM epochs, and "
+    "a grey cloud of diverse heads. Below it, the change in OOD AUROC by epoch along both paths.",
+    rests_on=about,
+)
+
+# %% [markdown]
+# Here is the whole stretch. We designed this experiment after trials on backbones 0 to 3, so the
+# tables show the others apart. Our record has three seeds a backbone where [the main
+# study](main_result.ipynb) has ten, so SGD's change differs a little from the figure there.
+
+# %%
+changes = by_epoch.groupby(level=0).last()
 book.show_effects(changes.rename_axis(columns="change in OOD AUROC"), about)
 
 # %% [markdown]
@@ -135,10 +148,11 @@ book.show_effects(book.choosing_costs(paths.query("method == 'ridge'"), "backbon
 # A claim *differs* from our runs if its interval rules out an effect of one point.
 
 # %%
+fewest, most = costs.columns.min(), costs.columns.max()
 claims = {
     "Converged heads lose OOD AUROC too.": -changes["along the path"],
     "SGD loses more than they do.": -changes["SGD minus the path"],
-    "More data shrinks the cost.": costs[costs.columns.min()] - costs[costs.columns.max()],
+    f"Going from {fewest:,} rows to {most:,} shrinks the cost.": costs[fewest] - costs[most],
 }
 verdicts = book.judge(about, claims)
 verdicts
@@ -146,8 +160,9 @@ verdicts
 # %% [markdown]
 # **In our record, part of the fall is the optimiser's.** SGD loses about twice as much as the
 # converged heads, whose own loss we cannot tell from zero. On the backbones that no trial saw,
-# their path is about flat. We saw no sign that more data helps, and a benefit of more than about
-# half a point is unlikely over these sizes.
+# their path is about flat. We saw no sign that more data helps, but that is a weak test. With every
+# row, choosing by ID costs less than its shuffled control, so the path shows no trade-off for more
+# data to cure.
 #
 # Either way, a head can only trade if something in the features is useful ID and harmful OOD.
 # [The next chapter](stain.ipynb) tests the obvious suspect.

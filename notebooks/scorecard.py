@@ -49,7 +49,11 @@ figures = {
         {"all probes": ("pcam-confounded", 0), "ERM's alone": ("pcam-confounded", 1)},
     ),
     8: ("main_result", "Diverse heads rise, then fall.", {"": ("pcam", 0)}),
-    9: ("main_result", "ERM's fall recurs on a second OOD set.", {"": ("pcam", 1)}),
+    9: (
+        "main_result",
+        "ERM's fall recurs on a second OOD set.",
+        {"accuracy": ("pcam", 1), "AUROC": ("pcam", 2)},
+    ),
     10: (
         "main_result",
         "Longer training gains ID and loses OOD.",

@@ -110,7 +110,8 @@ book.show(
 # %% [markdown]
 # A trade-off needs the ID side too. Here are the changes with longer training, and then the diverse
 # heads' leads. We designed this experiment after trials on backbones 0 to 3, so the tables show the
-# others apart.
+# others apart. Our record has two seeds a backbone where the main study has ten, so the row "as
+# chosen" differs a little from the figure there.
 
 # %%
 for title, effect, metric in (
@@ -163,8 +164,9 @@ verdicts
 
 # %% [markdown]
 # **In our record, the finding does depend on the settings.** In AUROC, longer training clearly
-# trades only at the settings that we chose. Even there, the six backbones that no trial saw would
-# not show it by themselves. At the two settings that learn most slowly, the lowest rate and the
-# largest batch, the mean OOD score rises over these ten epochs, though its intervals include zero.
-# The penalty does push heads apart, but at no setting does it give a clear lead in OOD accuracy.
-# In AUROC it does at λ = 0.1, which is one setting of twelve, and so may be luck.
+# trades only at the settings that we chose. Even there, with two seeds, the six backbones that
+# no trial saw would not show it by themselves. At the two settings that learn most slowly, the
+# lowest rate and the largest batch, the mean OOD score rises over these ten epochs, though its
+# intervals include zero. The penalty does push heads apart, but at no setting does it give a clear
+# lead in OOD accuracy. In AUROC it does at λ = 0.1, which is one setting of twelve, and so may be
+# luck.

@@ -58,6 +58,8 @@ shifts["the real OOD set"] = "ood_auroc"
 lost = {name: 100 * (erm["recoloured_0_auroc"] - erm[column]) for name, column in shifts.items()}
 lost = pd.DataFrame(lost).groupby([erm["backbone"], erm["epoch"]]).mean().groupby("backbone")
 book.show_effects(lost.last().rename_axis(columns="points lost, at the last epoch"), about)
+growth = (lost.last() - lost.first()).iloc[:, 2:]
+book.show_effects(growth.rename_axis(columns="last epoch minus first"), about)
 
 # %% [markdown]
 # Recolouring moves a head's outputs. The mean of that move, its *offset*, shifts the threshold. The
@@ -97,7 +99,6 @@ def best_on(column, score="ood_auroc"):
 
 on_ood, on_id = best_on("id_auroc"), best_on("id_auroc", "id_auroc")
 gains, id_gains = (one.sub(one["none", 0], axis=0) for one in (on_ood, on_id))
-falls = best_on("ood_val_auroc") - on_ood
 
 # %%
 ax = book.panels()
@@ -150,22 +151,27 @@ book.show_effects(100 * rates.rename_axis(columns="percent of steps"), about, "z
 # ## The answer
 #
 # Trials on backbones 0 to 3 pointed to 64 directions, and we then fixed that number. So only the
-# later backbones can test it fairly. The *fall* is what choosing the penalty by ID costs, against
-# choosing it on OOD validation data.
+# later backbones can test it fairly. The *fall* is [the cost of choosing the penalty by
+# ID](selection.ipynb). It is positive even with ID scores shuffled, so that control is beside it.
 
 # %%
 n = min(64, gains["stain"].columns.max())
+falls = {
+    removed: book.choosing_costs(rows, "backbone", auroc=True).iloc[:, :2]
+    for removed, rows in paths[paths["directions"] == n].groupby("removed")
+    if removed != "principal"
+}
+book.show_effects(pd.concat(falls, axis=1, names=["removed", "points of OOD AUROC"]), about)
 leads = {
     "OOD AUROC gained": gains["stain", n] - gains["random", n],
-    "fall removed": falls["random", n] - falls["stain", n],
+    "ID AUROC gained": id_gains["stain", n] - id_gains["random", n],
+    "fall removed": (falls["random"] - falls["stain"]).iloc[:, 0],
 }
 book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain against random, in points"), about)
 
 # %%
 claims = {
-    "Recolouring costs the last epoch more than the first.": (
-        (lost.last() - lost.first())["recoloured by 100%"]
-    ),
+    "Recolouring costs the last epoch more than the first.": growth["recoloured by 100%"],
     f"Removing {n} stain directions gains more OOD than removing random ones.": (
         leads["OOD AUROC gained"]
     ),
@@ -176,9 +182,13 @@ verdicts = book.judge(about, claims)
 verdicts
 
 # %% [markdown]
-# **In our record, the heads lean on the stain, and more so with longer training.** Removing it
-# raises their OOD score, also on the backbones that no trial saw. But we cannot say that it removes
-# the fall. The theorem's condition foretold the steps that hurt no better than chance.
+# **In our record, the heads lean on the stain.** Removing it costs a point ID and gains several
+# OOD, also on the backbones that no trial saw. Eight directions give most of that gain. Recolouring
+# costs more after longer training, but those six backbones would not show that by themselves.
+#
+# We cannot say that removing the stain removes the fall. Among converged heads, the fall is below
+# its shuffled control to begin with. The theorem's condition foretold the steps that hurt no better
+# than chance.
 #
 # Recolouring imitates only the colour, and purple patches may also differ in their slides and
 # tissue. Next: [why do studies miss such a trade-off?](selection.ipynb)

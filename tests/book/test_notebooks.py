@@ -257,7 +257,8 @@ def test_proof(run):
 
 
 def test_errata(run):
-    _, appendix = run("errata", "appendix")
+    _, appendix, ours, theirs = run("errata", "appendix", "ours", "theirs")
+    assert 0 < ours.mean() < 1 and (ours == theirs).all()
     a, c = appendix["two features"], appendix["more reliable"]
     assert a.loc["ξ₁"].tolist() == pytest.approx([0.56, 0.45], abs=5e-4)
     assert (a["true"].iloc[-1], c["true"].iloc[-1]) == pytest.approx((0.25, -0.019703), abs=1e-6)
@@ -426,9 +427,10 @@ def test_stain(run):
 def test_choosing(run):
     executed, rows, gains = run("choosing", "table", "gains['heads']")
     scores = 100 * rows.query("prevalence == 0.5").groupby("method")["ood_acc"].mean()
+    scores["the commoner class"] = 50
     found = gains.query("tumour == 50 and labels == 0").groupby("rule")["gain"].mean()
     assert found.to_dict() == pytest.approx((scores - scores["best ID"])[found.index].to_dict())
-    assert len(found) == 8 and prose(executed) == prose(stored("choosing"))
+    assert len(found) == 9 and prose(executed) == prose(stored("choosing"))
 
 
 def test_shift(run):
@@ -476,7 +478,7 @@ def test_the_readme_repeats_the_chapters_numbers():
         (f"and by {interval} OOD", f"{in_auroc}.*? and {interval}"),
         (r"explains (\d+)%", r"explains (\d+)%"),
         (f"over ERM is {interval}", rf"and gain OOD\.” .*? and {interval}"),
-        (r"by it costs (\S+) points", r"costs \*\*(\S+) "),
-        (r"would cost (\S+) with", r"still cost \*\*([\d.]+)"),
+        (f"by it costs {interval} points", rf"costs \*\*{interval}"),
+        (f"would cost {interval} with", rf"still cost \*\*{interval}"),
     ):
         assert re.search(ours, readme)[1] == re.search(theirs, chapters)[1]
