@@ -101,7 +101,7 @@ book.show(
 
 # %% [markdown]
 # Here is each method at the epoch that is best ID, and at the one that is best on OOD validation
-# data. Label shift aims at plain accuracy, so even its oracle can lose on the worst group.
+# data.
 
 # %%
 runs = table.groupby(["backbone", "method", "seed"])
@@ -109,6 +109,22 @@ by_id, by_ood = table.loc[runs["id_acc"].idxmax()], table.loc[runs["ood_val_acc"
 picks = by_id.assign(chosen=by_ood["ood_acc"].to_numpy())
 picks = picks.groupby(["backbone", "method"], sort=False)[["id_acc", "ood_acc", "chosen"]].mean()
 book.show_table(100 * picks.set_axis(["ID", "OOD", "OOD, if chosen on OOD data"], axis=1), "{:.1f}")
+
+# %% [markdown]
+# Even the label-shift oracle can lose here. It assumes that only the classes' shares change, but
+# each class's mix of stains changes too. So we also score it where its assumption holds, by
+# weighting each class's groups as in training. Here is its lead over ERM at its worst epoch.
+
+# %%
+groups = about["splits"]["train"]["groups"]
+counts = np.reshape(sizes, (2, 2))
+weights = (counts / counts.sum(axis=1, keepdims=True)).ravel() / 2
+scores = table[["ood_acc", "ood_average_acc"]].set_axis(["worst group", "plain"], axis=1)
+scores["plain, if only shares change"] = table[[f"ood_acc_{name}" for name in groups]] @ weights
+if {"erm", "label-shift-oracle"} <= set(table["method"]):
+    means = 100 * scores.groupby([table[key] for key in ("method", "backbone", "epoch")]).mean()
+    lead = means.loc["label-shift-oracle"] - means.loc["erm"]
+    book.show_table(lead.groupby("backbone").min(), "{:+.1f}")
 
 # %% [markdown]
 # ## What choosing by ID costs
@@ -142,7 +158,8 @@ verdicts
 # %% [markdown]
 # In our record, the probes' trade-off lies mostly between methods: those that show the rare groups
 # more often give up ID accuracy for them. The fine-tuned ERM network is hardly better ID than the
-# shortcut alone.
+# shortcut alone. Choosing a fine-tuned network by ID costs a great deal, but about as much with ID
+# scores shuffled.
 #
 # We built this shortcut on purpose, as the makers of Waterbirds built theirs. A trade-off here
 # shows what a strong shortcut does, and not how common such shortcuts are. [Weakening

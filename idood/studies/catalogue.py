@@ -105,7 +105,7 @@ _TITLES = _method_scales(
 )
 _PICTURES = _method_scales(
     _arm("resnet50", _ALL_VARIANTS, probe=True, seeds=10, epochs=10, batch=128, rate=1e-3),
-    _arm("resnet50", _MAIN_METHODS, seeds=3, epochs=5, batch=64, rate=3e-4),
+    _arm("resnet50", _MAIN_METHODS, seeds=5, epochs=5, batch=64, rate=3e-4),
     more=_ALL_VARIANTS,
 )
 _OPINIONS = _method_scales(

@@ -88,7 +88,7 @@ def test_failed_write_leaves_only_the_old_file(tmp_path):
     ("study", "models"),
     [
         ("arxiv-archive", {"bert-tiny": 5}),
-        ("pcam-confounded", {"resnet50-probe": 10, "resnet50": 3}),
+        ("pcam-confounded", {"resnet50-probe": 10, "resnet50": 5}),
         ("imdb-counterfactual", {"bert-tiny-probe": 10, "bert-tiny": 5}),
         ("pcam-drift", {"yearbook-cnn": 10}),
         ("diabetes130", {"bag-of-embeddings": 10}),
@@ -110,4 +110,14 @@ def test_the_recorded_oracle_loses_under_two_points_at_every_epoch(study):
     means = idood.load_results(study).pivot_table(
         "ood_average_acc", ["backbone", "epoch"], "method"
     )
+    assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
+
+
+def test_so_does_the_shortcuts_oracle_where_only_the_class_shares_change():
+    """Its own OOD set also changes each class's mix of stains, which no label shift can mend."""
+    table = idood.load_results("pcam-confounded").eval(
+        "score = (3498 * ood_acc_normal_pink + 184 * ood_acc_normal_purple) / 3682 / 2"
+        " + (56 * ood_acc_tumour_pink + 1057 * ood_acc_tumour_purple) / 1113 / 2"
+    )
+    means = table.pivot_table("score", ["backbone", "epoch"], "method")
     assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
