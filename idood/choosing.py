@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,16 +17,12 @@ from idood.analysis.estimate import Estimate
 from idood.analysis.label_free import choice_of, gains_over_best_id
 from idood.analysis.selection import BEST_ID, SelectionRule
 from idood.errors import InputError
-from idood.readers import read
-from idood.readers.cells import to_numbers
-from idood.readers.own_results import is_study
-from idood.results.schema import without_oracle
+from idood.readers.checkpoints import read_checkpoints
 from idood.results.store import load_results
 
 MOST_TO_COMPARE = 1000  # Checkpoints, for agreement-on-the-line.
 EVIDENCE = {"heads": "pcam-choice", "probes": "pcam-confounded-choice"}
-_READ_BY_RULES = re.compile(r"epoch|.+_acc|(id|ood)_share_.+|ood_(thresholded_)?confidence")
-_NOT_SHOWN = re.compile(r"row|study|(id|ood)_(?!acc$).+")
+_NOT_SHOWN = re.compile(r"row|rule|study|(id|ood)_(?!acc$).+")
 
 
 def choose(
@@ -52,6 +49,7 @@ def choose(
         A row for each rule. `row` is the index of its pick in `results`, which the next columns
         name and score. The last ones are the points of OOD accuracy that the rule gained over the
         best ID model in our studies, with 95% intervals: on balanced classes, and at its worst.
+        Beside them is its gain over a random pick, on balanced classes.
 
     Example:
         >>> import numpy as np
@@ -64,7 +62,7 @@ def choose(
         >>> int(picks.loc["early stopping", "epoch"])
         1
     """
-    table = _checkpoints(results)
+    table = read_checkpoints(results)
     rules = [BEST_ID, *_rules_that_apply(table, _checked_shares(table, shares))]
     if models_in is not None:
         table = table.assign(ood_on_the_line=_on_the_line(table, models_in))
@@ -77,58 +75,34 @@ def choose(
             )
     if validation is not None:
         rules.append(label_free.best_on(label_free.SHIFTED_VALIDATION, _score(table, validation)))
-    shown = [name for name in table.columns if not _NOT_SHOWN.fullmatch(name)]
-    picks = {rule.name: choice_of(rule, table) for rule in rules if rule.applies_to(table)}
-    rows = {name: {"row": pick.name, **pick[shown]} for name, pick in picks.items()}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("rule").join(_evidence())
-
-
-def _checkpoints(results: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
-    """The candidates, with numbers in every column that a rule reads."""
-    if isinstance(results, pd.DataFrame):
-        table = results
-    elif isinstance(results, str | os.PathLike) and is_study(results):
-        table = load_results(results)  # Unlike `read`, it refuses an unfinished run.
-    else:
-        table = read(results).table
-    if "method" in table:
-        table = without_oracle(table)
-    if not table.columns.is_unique:
-        raise InputError("The table has two columns of one name. Rename or drop one.")
-    numbers = {name: _numbers(table, name) for name in table if _READ_BY_RULES.fullmatch(str(name))}
-    table = table.rename(columns=str).assign(**numbers)
-    if not BEST_ID.applies_to(table):
-        raise InputError("The table has no id_acc. Give that name to its ID validation score.")
-    if not table.index.is_unique:
-        warnings.warn(
-            "The table's index repeats, so `row` may name several rows. Call reset_index() first.",
-            stacklevel=3,
-        )
-    return table[table["id_acc"].notna()]
-
-
-def _numbers(table: pd.DataFrame, name: str) -> np.ndarray:
-    found = to_numbers(table[name])
-    if found.unreadable.any():
-        cell = table[name][found.unreadable].iloc[0]
-        raise InputError(f"The column {name} holds {cell!r}. Make it a number, or leave it empty.")
-    values = np.where(found.had_percent_sign, found.values / 100, found.values)
-    if "_share_" in name and ((values < 0) | (values > 1)).any():
-        raise InputError(f"The column {name} must hold fractions. If it is in %, divide it by 100.")
-    is_whole = name == "epoch" and (values % 1 == 0).all()
-    return values.astype(int) if is_whole else values
+    rules = [rule for rule in rules if rule.applies_to(table)]
+    for rule in rules:
+        if rule is not label_free.EARLY_STOPPING and (unscored := rule.merit(table).isna().sum()):
+            warnings.warn(f"{rule.name} skips {unscored} rows with empty cells.", stacklevel=2)
+    numbered = table.reset_index(drop=True)
+    picks = table.iloc[[cast(int, choice_of(rule, numbered).name) for rule in rules]]
+    picks = picks[[name for name in picks.columns if not _NOT_SHOWN.fullmatch(name)]]
+    picks.insert(0, "row", picks.index.tolist())
+    return picks.set_axis(pd.Index([rule.name for rule in rules], name="rule")).join(_evidence())
 
 
 def _rules_that_apply(table: pd.DataFrame, shares: dict[str, float] | None) -> list[SelectionRule]:
     needs = {
         label_free.EARLY_STOPPING: "epoch",
-        label_free.matching_shares(shares): "ood_share_CLASS, and id_share_CLASS or `shares`",
+        label_free.matching_shares(shares): "every ood_share_CLASS, and `shares` or every "
+        "id_share_CLASS of the best ID row",
         label_free.CONFIDENCE: "ood_confidence",
         label_free.THRESHOLDED_CONFIDENCE: "ood_thresholded_confidence",
     }
     rules = [rule for rule in needs if rule.applies_to(table)]
     if left_out := [f"{rule.name} needs {needs[rule]}" for rule in needs if rule not in rules]:
         warnings.warn(f"Rules are left out: {'; '.join(left_out)}.", stacklevel=3)
+    if "epoch" in table and table.groupby("epoch").size().iloc[:2].diff().max() > 0:
+        warnings.warn(
+            f"Only some runs have an epoch {table['epoch'].min():g}, and early stopping picks "
+            "among those. Count every run's epochs from the same number.",
+            stacklevel=3,
+        )
     return rules
 
 
@@ -184,5 +158,11 @@ def _evidence() -> pd.DataFrame:
         gains = gains_over_best_id(load_results(study)).query("labels == 0")
         by_prevalence = gains.groupby(["rule", "prevalence"])["gain"].agg(Estimate.of).unstack()
         worst = by_prevalence.apply(lambda row: min(row, key=lambda one: one.mean), axis=1)
-        columns |= {f"on our {name}": by_prevalence[0.5], f"on our {name}, at worst": worst}
+        balanced = gains.query("prevalence == 0.5").pivot_table("gain", "unit", "rule")
+        over_random = balanced.sub(balanced["random pick"], axis=0)
+        columns |= {
+            f"on our {name}": by_prevalence[0.5],
+            f"on our {name}, at worst": worst,
+            f"on our {name}, over a random pick": over_random.agg(Estimate.of),
+        }
     return pd.DataFrame(columns).map(lambda estimate: estimate.text("+z.1f"))

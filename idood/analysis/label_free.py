@@ -21,7 +21,9 @@ def matching_shares(shares: Mapping[str, float] | None = None) -> SelectionRule:
 
     def merit(table: pd.DataFrame) -> pd.Series:
         wanted = shares or shares_on_id(table)
-        distances = (table[[f"ood_share_{name}" for name in wanted]] - [*wanted.values()]).abs()
+        expected = pd.Series(wanted, dtype=float).add_prefix("ood_share_")
+        # A class that only one side has makes every distance NaN.
+        distances = (table.filter(regex="^ood_share_") - expected).abs()
         return -distances.sum(axis=1, skipna=False, min_count=1)
 
     return SelectionRule("class shares", merit)

@@ -75,6 +75,8 @@ def test_the_evidence_is_the_recorded_studys(mine):
     scores = 100 * record.groupby("method")["ood_acc"].mean()
     shown = idood.choose(mine[1]).loc["class shares", "on our probes"]
     assert shown.startswith(f"{scores['class shares'] - scores['best ID']:+.1f} (")
+    shown = idood.choose(mine[1]).loc["average confidence", "on our probes, over a random pick"]
+    assert shown.startswith(f"{scores['average confidence'] - scores['random pick']:+.1f} (")
 
 
 def test_a_repeated_index_is_no_obstacle(mine):
@@ -134,6 +136,7 @@ def test_a_table_of_ones_own_or_its_file(saved_as, validation, tmp_path):
         (["epoch"], "early stopping"),
         (["id_share_cat", "id_share_dog"], "class shares"),
         (["ood_share_dog"], "class shares"),
+        (["id_share_dog"], "class shares"),
         (["ood_confidence"], "average confidence"),
     ],
 )
@@ -141,6 +144,28 @@ def test_a_missing_column_leaves_out_only_its_rule(missing, rule):
     with pytest.warns(UserWarning, match=f"{rule} needs"):
         picks = idood.choose(OWN.drop(columns=missing))
     assert picks["row"].to_dict() == idood.choose(OWN)["row"].drop(rule).to_dict()
+
+
+@pytest.mark.parametrize("scores", [[90, 50, 60, 60, 60, 60], ["90%", "50", *["60%"] * 4]])
+def test_scores_in_percent_give_the_same_answer(scores):
+    pd.testing.assert_frame_equal(idood.choose(OWN.assign(id_acc=scores)), idood.choose(OWN))
+
+
+def test_whole_numbers_stay_whole():
+    assert f"{idood.choose(OWN.drop(columns='checkpoint')).at['best ID', 'epoch']}" == "10"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"id_acc": [None, 0.5, 0.6, 0.6, 0.6, 0.6]}, "Every rule skips 1 rows"),
+        ({"ood_confidence": [0.6, None, None, 0.8, 0.6, 0.6]}, "average confidence skips 2 rows"),
+        ({"epoch": [0, 1, 2, 1, 2, 3]}, "Only some runs have an epoch 0"),
+    ],
+)
+def test_rows_that_cannot_compete_are_reported(change, message):
+    with pytest.warns(UserWarning, match=message):
+        idood.choose(OWN.assign(**change))
 
 
 def test_expected_shares_need_none_on_id_data():
@@ -154,6 +179,8 @@ def test_expected_shares_need_none_on_id_data():
         (OWN.rename(columns={"id_acc": "val_acc"}), "has no id_acc"),
         (OWN.iloc[:0], "has no id_acc"),
         (OWN.assign(ood_share_cat=90), "divide it by 100"),
+        (OWN.assign(id_acc=[0.9, 50, 60, 60, 60, 60]), "id_acc must hold fractions"),
+        (OWN.assign(ood_confidence=[60, 0.6, 0.6, 0.8, 0.6, 0.6]), "divide it by 100"),
         (OWN.assign(ood_confidence="high"), "holds 'high'"),
         (pd.concat([OWN, OWN["id_acc"]], axis=1), "two columns of one name"),
         (np.zeros((3, 50, 2)), "must be a DataFrame or a path"),
