@@ -177,10 +177,10 @@ verdicts
 
 # %% [markdown]
 # **In our record, no rule without labels is both safe and clearly useful on both shifts.**
-# Matching the class shares gains when the OOD shares are as assumed, and does harm when they are
-# far from it. Shifted validation helps the heads, and does nothing for the probes. Early
-# stopping and thresholded confidence harm the probes where tumour is rare. Average confidence and
-# agreement-on-the-line do no better than a random pick on balanced classes.
+# Matching the class shares gains when the OOD shares are as assumed, and does harm where tumour is
+# much commoner than that. Shifted validation helps the heads, and does nothing for the probes.
+# Early stopping and thresholded confidence harm the probes where tumour is rare. Average confidence
+# and agreement-on-the-line do no better than a random pick on balanced classes.
 #
 # **If your classes are about balanced and you can label a hundred OOD examples, select on those.**
 # Where one class is rare, refitting the threshold gains far more accuracy. Yet it does no better

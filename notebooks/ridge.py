@@ -158,7 +158,7 @@ verdicts = book.judge(about, claims)
 verdicts
 
 # %% [markdown]
-# **In our record, part of the fall is the optimiser's.** SGD loses about twice as much as the
+# **In our record, part of the fall is the optimiser's.** SGD loses clearly more than the
 # converged heads, whose own loss we cannot tell from zero. On the backbones that no trial saw,
 # their path is about flat. We saw no sign that more data helps, but that is a weak test. With every
 # row, choosing by ID costs less than its shuffled control, so the path shows no trade-off for more

@@ -54,6 +54,7 @@ diversity_weight = None  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
 import numpy as np
+import pandas as pd
 from matplotlib.artist import setp
 
 import idood
@@ -122,9 +123,18 @@ weights = (counts / counts.sum(axis=1, keepdims=True)).ravel() / 2
 scores = table[["ood_acc", "ood_average_acc"]].set_axis(["worst group", "plain"], axis=1)
 scores["plain, if only shares change"] = table[[f"ood_acc_{name}" for name in groups]] @ weights
 if {"erm", "label-shift-oracle"} <= set(table["method"]):
-    means = 100 * scores.groupby([table[key] for key in ("method", "backbone", "epoch")]).mean()
-    lead = means.loc["label-shift-oracle"] - means.loc["erm"]
-    book.show_table(lead.groupby("backbone").min(), "{:+.1f}")
+    keys = [table[key] for key in ("method", "backbone", "epoch", "seed")]
+    by_run = 100 * scores.set_index(keys).sort_index()
+    lead = by_run.loc["label-shift-oracle"] - by_run.loc["erm"]
+    at_worst = {}
+    for model, rows in lead.groupby("backbone"):
+        for name, epoch in rows.groupby("epoch").mean().idxmin().items():
+            at_worst[model, name] = rows[name].xs(epoch, level="epoch").droplevel("backbone")
+    book.show_effects(pd.DataFrame(at_worst).rename_axis(columns=["model", "accuracy"]))
+
+# %% [markdown]
+# In our record, that accounts for the fine-tuned network's loss. It does not account for the
+# probes', whose oracle loses a little even then.
 
 # %% [markdown]
 # ## What choosing by ID costs
