@@ -22,6 +22,7 @@ from idood.results.store import load_results
 
 MOST_TO_COMPARE = 1000  # Checkpoints, for agreement-on-the-line.
 EVIDENCE = {"heads": "pcam-choice", "probes": "pcam-confounded-choice"}
+# The result's own two names, the study's, and every score but id_acc and ood_acc.
 _NOT_SHOWN = re.compile(r"row|rule|study|(id|ood)_(?!acc$).+")
 
 
@@ -66,8 +67,9 @@ def choose(
     rules = [BEST_ID, *_rules_that_apply(table, _checked_shares(table, shares))]
     if models_in is not None:
         table = table.assign(ood_on_the_line=_on_the_line(table, models_in))
-        rules.append(label_free.ON_THE_LINE)
-        if not label_free.ON_THE_LINE.applies_to(table):
+        if label_free.ON_THE_LINE.applies_to(table):
+            rules.append(label_free.ON_THE_LINE)
+        else:
             warnings.warn(
                 "Agreement-on-the-line is left out, since these models nearly always agree, or "
                 "nearly never. Give it more varied models, such as those of more seeds or epochs.",
@@ -75,7 +77,6 @@ def choose(
             )
     if validation is not None:
         rules.append(label_free.best_on(label_free.SHIFTED_VALIDATION, _score(table, validation)))
-    rules = [rule for rule in rules if rule.applies_to(table)]
     for rule in rules:
         if rule is not label_free.EARLY_STOPPING and (unscored := rule.merit(table).isna().sum()):
             warnings.warn(f"{rule.name} skips {unscored} rows with empty cells.", stacklevel=2)
@@ -97,7 +98,8 @@ def _rules_that_apply(table: pd.DataFrame, shares: dict[str, float] | None) -> l
     rules = [rule for rule in needs if rule.applies_to(table)]
     if left_out := [f"{rule.name} needs {needs[rule]}" for rule in needs if rule not in rules]:
         warnings.warn(f"Rules are left out: {'; '.join(left_out)}.", stacklevel=3)
-    if "epoch" in table and table.groupby("epoch").size().iloc[:2].diff().max() > 0:
+    rows_per_epoch = table.groupby("epoch").size().tolist() if "epoch" in table else []
+    if len(rows_per_epoch) > 1 and rows_per_epoch[0] < rows_per_epoch[1]:
         warnings.warn(
             f"Only some runs have an epoch {table['epoch'].min():g}, and early stopping picks "
             "among those. Count every run's epochs from the same number.",

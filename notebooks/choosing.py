@@ -111,12 +111,17 @@ book.show(
 # to 3, so the heads' table shows the others apart.
 
 # %%
-on_balanced = {}
-for name, rows in both.query("tumour == 50 and rule != 'the commoner class'").groupby("models"):
-    n = min(100, rows["labels"].max())
-    rows = rows[rows["labels"].isin([0, n])]
-    gain = rows.pivot_table("gain", "repeat", "rule", sort=False).rename_axis(columns=f"on {name}")
-    on_balanced[name] = n, gain
+budget = {name: min(100, rows["labels"].max()) for name, rows in gains.items()}
+
+
+def gains_at(name, tumour):
+    """A row for each repeat, and a column for each rule. Those that use labels get `budget`."""
+    rows = gains[name][gains[name]["labels"].isin([0, budget[name]])]
+    return rows[rows["tumour"] == tumour].pivot_table("gain", "repeat", "rule", sort=False)
+
+
+for name, n in budget.items():
+    gain = gains_at(name, 50).drop(columns="the commoner class").rename_axis(columns=f"on {name}")
     has_backbones = name == "heads" and table["backbone"].nunique() > 1
     named = {rule: f"{rule}, with {n} labels" for rule in ("selection", "threshold")}
     book.show_effects(gain.rename(columns=named), about if has_backbones else None)
@@ -133,7 +138,7 @@ axes = book.panels(4, height=2.3)
 colours = {"selection": book.BLUE, "threshold": book.RED, "the commoner class": book.GREY}
 line = {"y": "gain", "hue": "rule", "palette": colours, "errorbar": book.interval}
 for top, bottom, (name, rows) in zip(axes[:2], axes[2:], gains.items(), strict=True):
-    n, _ = on_balanced[name]
+    n = budget[name]
     sns.lineplot(rows.query("labels > 0 and tumour == 50"), x="labels", **line, legend=0, ax=top)
     top.set(title=f"{name}, 50% tumour", xscale="log", xlabel="OOD labels")
     top.xaxis.set_major_formatter("{x:,.0f}")
@@ -160,13 +165,13 @@ book.show(
 
 # %%
 claims = {}
-for name, (n, gain) in on_balanced.items():
+for name, n in budget.items():
+    gain = gains_at(name, 50)
     where = f"On the {name}, at 50% tumour,"
     claims[f"{where} selecting on {n} labels beats choosing by ID."] = gain["selection"]
     claims[f"{where} it beats refitting too."] = gain["selection"] - gain["threshold"]
-    rows = gains[name][gains[name]["labels"].isin([0, n])]
-    rarest = rows["tumour"].min()
-    gain = rows[rows["tumour"] == rarest].pivot_table("gain", "repeat", "rule")
+    rarest = gains[name]["tumour"].min()
+    gain = gains_at(name, rarest)
     where = f"On the {name}, at {rarest:.0f}%,"
     claims[f"{where} refitting beats selecting."] = gain["threshold"] - gain["selection"]
     claims[f"{where} it beats the commoner class too."] = (
@@ -183,7 +188,7 @@ verdicts
 # and agreement-on-the-line do no better than a random pick on balanced classes.
 #
 # **If your classes are about balanced and you can label a hundred OOD examples, select on those.**
-# Where one class is rare, refitting the threshold gains far more accuracy. Yet it does no better
+# Where tumour is rare, refitting the threshold gains far more accuracy. Yet it does no better
 # there than always naming the commoner class, so accuracy is then the wrong score to choose by.
 #
 # These gains come from one dataset and two shifts. Take them as a warning of how a rule can fail,

@@ -149,8 +149,8 @@ book.say(
 # %% [markdown]
 # In our record, the probes' trade-off lies between methods: those that show revised reviews more
 # often give up ID accuracy for them. The other methods tie at the top of the ID range. **Our two
-# tests part here**: the audit finds that trade-off, but the best ID probe is not clearly worse than
-# a random one.
+# tests disagree here**: the audit finds that trade-off, but the best ID probe is not clearly worse
+# than a random one.
 #
 # Mind the sizes. Each test group holds only a few hundred reviews, and a worst-group score swings
 # whenever a model leans towards one label. Choosing on OOD validation data avoids those swings,

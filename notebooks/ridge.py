@@ -89,7 +89,7 @@ sns.lineplot(by_sgd, sort=False, color=book.RED, lw=2.5, label="ERM, epoch by ep
 top.set(xlabel="ID AUROC (points from ERM's mean)", ylabel="OOD AUROC (likewise)")
 book.add_arrows(top)
 for name, colour in zip(by_epoch, (book.RED, book.BLUE, "black"), strict=True):
-    band = book.interval if colour == "black" else None
+    band = book.interval if name == "SGD minus the path" else None
     line = {"color": colour, "label": name, "errorbar": band}
     sns.lineplot(by_epoch.reset_index(), x="epoch", y=name, **line, ax=bottom)
 bottom.axhline(0, color="black", lw=0.6)
@@ -160,9 +160,9 @@ verdicts
 # %% [markdown]
 # **In our record, part of the fall is the optimiser's.** SGD loses clearly more than the
 # converged heads, whose own loss we cannot tell from zero. On the backbones that no trial saw,
-# their path is about flat. We saw no sign that more data helps, but that is a weak test. With every
-# row, choosing by ID costs less than its shuffled control, so the path shows no trade-off for more
-# data to cure.
+# their path is about flat. We saw no sign that more data helps, but that is a weak test. On the
+# whole training set, choosing by ID costs less than its shuffled control, so the path shows no
+# trade-off for more data to cure.
 #
 # Either way, a head can only trade if something in the features is useful ID and harmful OOD.
 # [The next chapter](stain.ipynb) tests the obvious suspect.

@@ -58,7 +58,7 @@ shifts["the real OOD set"] = "ood_auroc"
 lost = {name: 100 * (erm["recoloured_0_auroc"] - erm[column]) for name, column in shifts.items()}
 lost = pd.DataFrame(lost).groupby([erm["backbone"], erm["epoch"]]).mean().groupby("backbone")
 book.show_effects(lost.last().rename_axis(columns="points lost, at the last epoch"), about)
-growth = (lost.last() - lost.first()).iloc[:, 2:]
+growth = (lost.last() - lost.first())[["recoloured by 100%", "the real OOD set"]]
 book.show_effects(growth.rename_axis(columns="last epoch minus first"), about)
 
 # %% [markdown]
@@ -165,7 +165,7 @@ book.show_effects(pd.concat(falls, axis=1, names=["removed", "points of OOD AURO
 leads = {
     "OOD AUROC gained": gains["stain", n] - gains["random", n],
     "ID AUROC gained": id_gains["stain", n] - id_gains["random", n],
-    "fall removed": (falls["random"] - falls["stain"]).iloc[:, 0],
+    "fall removed": (falls["random"] - falls["stain"])["cost of choosing by ID"],
 }
 book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain against random, in points"), about)
 

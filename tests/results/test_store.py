@@ -113,7 +113,7 @@ def test_the_recorded_oracle_loses_under_two_points_at_every_epoch(study):
     assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
 
 
-def test_so_does_the_shortcuts_oracle_where_only_the_class_shares_change():
+def test_the_shortcuts_oracle_loses_under_two_points_if_only_the_class_shares_change():
     """Its own OOD set also changes each class's mix of stains, which no label shift can mend."""
     table = idood.load_results("pcam-confounded").eval(
         "score = (3498 * ood_acc_normal_pink + 184 * ood_acc_normal_purple) / 3682 / 2"
