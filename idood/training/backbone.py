@@ -3,7 +3,7 @@
 import pickle
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,10 +19,13 @@ from idood.training import saved_state
 from idood.training.encoders import Encoder
 from idood.training.fit import Recipe, fit
 from idood.training.methods import METHODS
-from idood.training.models import Model, build_densenet
+from idood.training.models import Model, build, build_densenet
 
 # The WILDS baseline for Camelyon17, which uses no augmentation.
 WILDS_RECIPE = Recipe(epochs=5, batch_size=32, learning_rate=1e-3, optimiser="SGD")
+FINE_TUNING_RECIPE = Recipe(
+    epochs=4, batch_size=64, learning_rate=5e-4, one_cycle=True, augment=True
+)
 
 
 class Backbone(Protocol):
@@ -40,7 +43,7 @@ class Backbone(Protocol):
 
 @dataclass(frozen=True)
 class Trained:
-    """DenseNet-121 from scratch, at its last epoch.
+    """DenseNet-121 from scratch, or else a pretrained `model` fine-tuned, at its last epoch.
 
     WILDS keeps the epoch that is best on OOD validation data; keeping the last lets no OOD data
     reach the features.
@@ -48,15 +51,18 @@ class Trained:
 
     recipe: Recipe
     seed: int
+    model: Model | None = None
 
     def identity(self) -> list[Any]:
-        return ["densenet121", stored_form(self.recipe), self.seed]
+        start = Pretrained(self.model).identity() if self.model else ["densenet121"]
+        return [*start, stored_form(self.recipe), self.seed]
 
     def encoder(
         self, task: Task, folder: Path, device: torch.device, progress: bool
     ) -> tuple[Encoder, float]:
         train = task.splits["train"]
-        network = build_densenet(n_classes=len(task.classes), seed=self.seed)
+        make = partial(build, self.model, train.inputs) if self.model else build_densenet
+        network = make(n_classes=len(task.classes), seed=self.seed)
         with backed_up(folder) as local:
             _, seconds = fit(
                 network,

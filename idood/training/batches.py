@@ -1,4 +1,4 @@
-"""Bringing batches of inputs to the device."""
+"""Bringing batches of inputs to the device, and augmenting them there."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -35,3 +35,11 @@ def load(inputs: Inputs, batches: Sequence[np.ndarray], device: torch.device) ->
                 yield to_device(ahead.popleft().result(), device)
         while ahead:
             yield to_device(ahead.popleft().result(), device)
+
+
+def flipped_and_turned(images: Tensor) -> Tensor:
+    """Each of (image, height, width, channel) under one of the square's eight symmetries."""
+    draws = torch.rand(3, len(images), 1, 1, 1, device=images.device) < 0.5
+    images = torch.where(draws[0], images.flip(1), images)
+    images = torch.where(draws[1], images.flip(2), images)
+    return torch.where(draws[2], images.transpose(1, 2), images)

@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.lr_scheduler import OneCycleLR
 
 from idood.data.split import Inputs, Split
 from idood.errors import DivergenceError
 from idood.training import saved_state
-from idood.training.batches import load, to_device
+from idood.training.batches import flipped_and_turned, load, to_device
 from idood.training.device import autocast, precision
 from idood.training.encoders import Encoder, Pixels
 from idood.training.methods import Batch, Method, in_batches
@@ -30,6 +31,8 @@ class Recipe:
     """`optimiser` is "AdamW" or "SGD". `momentum` is SGD's, or AdamW's first beta.
 
     With `most_steps`, an epoch ends after that many, for a recipe that is published in steps.
+    With `one_cycle`, `learning_rate` is the peak of that schedule. `augment` flips each square
+    image and turns it by a multiple of 90°, at random.
     """
 
     ALWAYS_STORED = (
@@ -43,6 +46,8 @@ class Recipe:
     momentum: float = 0.9
     weight_decay: float = 0.01
     most_steps: int | None = None
+    one_cycle: bool = False
+    augment: bool = False
 
     def steps_an_epoch(self, n_rows: int) -> float:
         return min(math.ceil(n_rows / self.batch_size), self.most_steps or math.inf)
@@ -82,6 +87,9 @@ def fit(
         device.type, enabled=reduced and precision(device) == torch.float16
     )
     stateful: dict[str, Any] = {"model": network, "optimiser": optimiser, "scaler": scaler}
+    if recipe.one_cycle:
+        steps = int(recipe.epochs * recipe.steps_an_epoch(len(train)))
+        stateful["schedule"] = OneCycleLR(optimiser, recipe.learning_rate, total_steps=steps)
     done, rows, seconds = 0, [], 0.0
     if saved := saved_state.read(checkpoint):
         done, rows, seconds = saved["epoch"], saved["rows"], saved["seconds"]
@@ -98,15 +106,18 @@ def fit(
         loaded = load(train.inputs, [batch.rows for batch in batches], device)
         network.train()
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            torch.manual_seed(int(rng.integers(2**63)))  # For dropout.
+            torch.manual_seed(int(rng.integers(2**63)))  # For dropout and augmentation.
             total = torch.zeros((), device=device)
             bar = counted(batches, "training", stage, progress=progress, total=len(batches))
             for batch, inputs in zip(bar, loaded, strict=True):
-                loss = batch_loss(network, inputs, train.labels, batch)
+                augmented = flipped_and_turned(inputs) if recipe.augment else inputs
+                loss = batch_loss(network, augmented, train.labels, batch)
                 optimiser.zero_grad()
                 scaler.scale(loss).backward()
                 scaler.step(optimiser)
                 scaler.update()
+                if recipe.one_cycle:
+                    stateful["schedule"].step()
                 total += loss.detach()
         if not total.isfinite():
             raise DivergenceError(f"The loss of {stage} is {total:f}. Lower the learning rate.")
