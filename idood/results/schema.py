@@ -13,6 +13,9 @@ TABLE, METADATA, PLAN = "results.parquet", "metadata.json", "run.json"
 KEY_COLUMNS = ["study", "method", "backbone", "seed", "head", "epoch"]
 # The methods that adjust an ERM run's logits afterwards. The oracle has seen the OOD test labels.
 LABEL_SHIFT, LABEL_SHIFT_ORACLE = "label-shift", "label-shift-oracle"
+# Heads fitted with OOD labels, in the order of their column `alpha`. Methods named front-… are its
+# controls and variants.
+FRONT = "front"
 HEAD_METHODS = ("erm", "diverse")
 # An OOD split that is absent or unlabelled has no such column.
 ACCURACY_COLUMNS = ["id_acc", "ood_acc", "ood_val_acc"]
@@ -43,8 +46,8 @@ def note_splits(table: pd.DataFrame, splits: dict[str, Any]) -> None:
 
 
 def without_oracle(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the rows that have seen OOD test labels, which belong in no verdict."""
-    return table[table["method"] != LABEL_SHIFT_ORACLE]
+    """Without the rows that have seen OOD labels, which belong in no verdict."""
+    return table[~table["method"].str.fullmatch(f"{LABEL_SHIFT_ORACLE}|{FRONT}(-.+)?")]
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
