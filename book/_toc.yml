@@ -12,6 +12,7 @@ parts:
       - file: notebooks/stain
       - file: notebooks/selection
       - file: notebooks/theory
+      - file: notebooks/front_theory
       - file: notebooks/other_datasets
       - file: notebooks/shift
       - file: notebooks/published

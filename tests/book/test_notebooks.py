@@ -239,6 +239,34 @@ def test_theory(run):
     assert (grid["hurts"] == (grid["u"] > 1 + 2 * grid["v"])).mean() > 0.97
 
 
+def test_front_theory(run):
+    names = ["excess_id", "excess_ood", "conic", "boundary", "correction", "steepness", "fits"]
+    names += ["discriminant", "off_conic", "law_error"]
+    executed, found = run("front_theory", f"{{n: globals()[n] for n in {names}}}")
+    s, v, u, eps = sp.symbols("s v u varepsilon", positive=True)
+    p, q = sp.symbols("p q", real=True)
+    assert found["conic"].as_expr() == sp.expand((p - q) ** 2 - 2 * (p + q) + 1)
+    assert found["discriminant"] == found["off_conic"] == found["law_error"] == 0
+    assert found["boundary"] == s**2 + 2 * v
+    assert sp.cancel(found["correction"] + eps * (s**2 + u) / (s**2 + v)) == 0
+    model = {s: 1, v: 1, u: 4}
+    assert found["steepness"].subs(model) == sp.Rational(9, 4)  # A slope of 3, a curvature of 4.
+
+    def risks(alpha):
+        """Fitting the mixture is fitting one domain with the mixed noise variance."""
+        fitted = {"noise_var": 1, "spurious_var_id": [1 + 3 * alpha]}
+        return np.array([idood.theory.risks(**fitted, spurious_var_ood=[w]).ood for w in (1, 4)])
+
+    for alpha, rows in found["fits"].groupby("alpha"):
+        at = model | {sp.Symbol("alpha", real=True): alpha}
+        derived = [float(found[name].subs(at)) for name in ("excess_id", "excess_ood")]
+        assert derived == pytest.approx(risks(alpha) - [risks(0)[0], risks(1)[1]])
+        exact = [*risks(alpha), *(risks(alpha) - risks(0)) * [1, -1]]
+        simulated = rows[["id", "ood", "cost", "gain"]]
+        assert (abs(simulated.mean() - exact) <= 4 * simulated.sem()).all()
+    assert prose(executed) == prose(stored("front_theory"))
+
+
 def test_proof(run):
     names = ["class_threshold", "checked", "invariant_gaps", "invariant_gains"]
     names += ["covered", "by_size", "errors"]
