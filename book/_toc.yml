@@ -56,4 +56,5 @@ parts:
       - file: reference/data
       - file: reference/speed
       - file: reference/developing
+      - file: reference/changelog
       - file: reference/bibliography

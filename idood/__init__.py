@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from idood.comparing.compare import compare
     from idood.data.task import Task
     from idood.plotting import plot
+    from idood.reading import read
     from idood.results.store import load_metadata, load_results
     from idood.studies.reload import load_classifier, load_logits
     from idood.studies.run import run_study
@@ -35,6 +36,7 @@ __all__ = [
     "load_metadata",
     "load_results",
     "plot",
+    "read",
     "run_study",
     "theory",
     "train_heads",
@@ -51,6 +53,7 @@ _MODULES = {
     "load_metadata": "idood.results.store",
     "load_results": "idood.results.store",
     "plot": "idood.plotting",
+    "read": "idood.reading",
     "run_study": "idood.studies.run",
     "train_heads": "idood.training.own_features",
 }

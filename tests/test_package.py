@@ -31,6 +31,7 @@ FLOW = [
         "local_disk",
         "results",
         "readers",
+        "reading",
         "analysis",
         "data",
         "training",

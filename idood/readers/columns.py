@@ -73,9 +73,9 @@ class Columns:
         """Marks the rows in which all of these columns are empty."""
         return (self.table[names].isna() | self.table[names].isin([""])).all(axis=1)
 
-    def describe(self, rows: np.ndarray, names: list[str]) -> list[list[str]]:
+    def describe(self, rows: Any, names: Sequence[str]) -> list[list[str]]:
         """Each row's values in these columns, as in ["seed 3", "epoch 10"]."""
-        cells = self.table[names].iloc[rows].to_numpy(object)
+        cells = self.table[list(names)].iloc[rows].to_numpy(object)
         return [list(map(_describe_cell, names, values)) for values in cells]
 
 
