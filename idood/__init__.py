@@ -11,13 +11,14 @@ from idood.errors import IdoodError, needs_training_extra
 
 if TYPE_CHECKING:
     from idood import theory
-    from idood.auditing.audit import audit
-    from idood.choosing import choose
-    from idood.comparing.compare import compare
     from idood.data.task import Task
-    from idood.plotting import plot
+    from idood.plots.plot import plot
     from idood.reading import read
+    from idood.reports.audit import audit
+    from idood.reports.choose import choose
+    from idood.reports.compare import compare
     from idood.results.store import load_metadata, load_results
+    from idood.scoring import score
     from idood.studies.reload import load_classifier, load_logits
     from idood.studies.run import run_study
     from idood.training.diversity import diversity_loss
@@ -38,23 +39,25 @@ __all__ = [
     "plot",
     "read",
     "run_study",
+    "score",
     "theory",
     "train_heads",
 ]
 
 _MODULES = {
     "Task": "idood.data.task",
-    "audit": "idood.auditing.audit",
-    "compare": "idood.comparing.compare",
-    "choose": "idood.choosing",
+    "audit": "idood.reports.audit",
+    "compare": "idood.reports.compare",
+    "choose": "idood.reports.choose",
     "diversity_loss": "idood.training.diversity",
     "load_classifier": "idood.studies.reload",
     "load_logits": "idood.studies.reload",
     "load_metadata": "idood.results.store",
     "load_results": "idood.results.store",
-    "plot": "idood.plotting",
+    "plot": "idood.plots.plot",
     "read": "idood.reading",
     "run_study": "idood.studies.run",
+    "score": "idood.scoring",
     "train_heads": "idood.training.own_features",
 }
 

@@ -23,8 +23,7 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # evidence on the paper's main dataset.
 
 # %% tags=["parameters"]
-# `seed` is passed to the audit, whose answers do not depend on it. The tables take 12 MB.
-seed = 0  # @param {type: "integer"}
+# The tables take 12 MB.
 
 # %% tags=["hide-input"]
 import pandas as pd
@@ -76,7 +75,7 @@ book.show(
 def audited(tables):
     rows = {}
     for name, table in tables.items():
-        found = idood.audit(table, id="id", ood="ood", seed=seed).to_dict()
+        found = idood.audit(table, id="id", ood="ood").to_dict()
         drop = max((100 * one["drop"] for one in found["checks"] if one["found"]), default=None)
         rows[name] = [found["pearson"], found["pattern"], found["tradeoff"], drop]
     summary = pd.DataFrame(rows, ["Pearson", "pattern", "trade-off", "largest drop"]).T
@@ -153,7 +152,7 @@ by_domain = audited({f"domain {number}": rows for number, rows in x_rays})
 # seed.
 
 # %%
-waterbirds = idood.audit(examples.waterbirds_logs(), seed=seed)
+waterbirds = idood.audit(examples.waterbirds_logs())
 ax = idood.plot(waterbirds, ax=book.panels())
 ax.set_ylabel("worst-group accuracy (%)")
 book.label_marks(ax)

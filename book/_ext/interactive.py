@@ -8,7 +8,7 @@ import pandas as pd
 from sphinx.application import Sphinx
 
 import idood
-from idood.analysis.selection import BEST_ID, LAST_EPOCH
+from idood.analysis.selection import BEST_ID, last_checkpoints
 from idood.companion.display import source_of
 from idood.plots.labels import METHOD_COLOURS, METHOD_LABELS
 from idood.results.schema import without_oracle
@@ -21,7 +21,7 @@ RUN = ["backbone", "method", "seed"]
 
 def _with_picks(table: pd.DataFrame) -> pd.DataFrame:
     """Mark with 1 the rows that each filter of the page keeps, and that both do in turn."""
-    last = LAST_EPOCH.picks(table, RUN)
+    last = last_checkpoints(table, RUN)
     kept = {
         "last": last,
         "winner": BEST_ID.first_picks(table, RUN),

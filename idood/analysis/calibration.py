@@ -5,29 +5,32 @@ Usage: python -m idood.analysis.calibration
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 from tqdm import tqdm
 
 from idood.analysis.coverage import coverage
+from idood.analysis.noise import Scale
 from idood.analysis.scores import Scores
 from idood.analysis.tradeoff import tradeoff_verdict
 from idood.analysis.worlds import WORLDS, simulate_sweep
 
 SIZES = ((12, 15, 5_000), (8, 10, 5_000), (12, 15, 2_000), (20, 30, 10_000))
 FIRST_SEED = 500_000  # Far from the seeds that the tests use.
-LEAST_INTERVALS = 100  # Of a family in one world, for its coverage there to be reported.
+MIN_INTERVALS = 100  # Of a family in one world, for its coverage there to be reported.
 
 
 def count_verdicts(kind: str, size: tuple[int, int, int], seeds: range) -> Counter[str]:
     """The answers that `idood.audit` gives. A world with a shape of its own keeps that."""
     world, (runs, epochs, test_size) = WORLDS[kind], size
-    sizes = {"n_id": world.n_id or test_size, "n_ood": world.n_ood or test_size}
+    sizes = [n or test_size if world.sizes_given else None for n in (world.n_id, world.n_ood)]
+    id_scale, ood_scale = (Scale(test_size=n) for n in sizes)
     answers: Counter[str] = Counter()
     for seed in seeds:
         table = simulate_sweep(kind, runs=runs, epochs=epochs, test_size=test_size, seed=seed)
-        verdict = tradeoff_verdict(Scores.from_table(table), **(sizes if world.sizes_given else {}))
-        answers[verdict.answer] += 1
+        models = replace(Scores.from_table(table), id_scale=id_scale, ood_scale=ood_scale)
+        answers[tradeoff_verdict(models).answer] += 1
     return answers
 
 
@@ -51,7 +54,7 @@ def _coverage_table(seeds: range) -> Iterator[str]:
     yield _row("interval", "over all sweeps", "in the worst kind of sweep")
     yield "|---|---|---|"
     for family, rows in counts.groupby("family"):
-        by_world = (rows["covered"] / rows["given"])[rows["given"] >= LEAST_INTERVALS]
+        by_world = (rows["covered"] / rows["given"])[rows["given"] >= MIN_INTERVALS]
         overall = rows["covered"].sum() / rows["given"].sum()
         yield _row(str(family), f"{overall:.1%}", f"{by_world.min():.1%}")
 

@@ -8,12 +8,13 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from idood.analysis.comparison_worlds import WORLDS, World
-from idood.analysis.contrast import ABOVE, BELOW, LEVEL, TOLERANCE, Contrast, Scale, contrast
+from idood.analysis.contrast import ABOVE, BELOW, LEVEL, TOLERANCE, Contrast, contrast
 from idood.analysis.estimate import Interval
-from idood.analysis.rule_gains import RANDOM_PICK
+from idood.analysis.noise import Scale
 from idood.analysis.selection import RULES
 
 FIRST_SEED = 700_000
@@ -25,7 +26,7 @@ MANY_RUNS = 20_000
 class Rates:
     """Shares of trials. `wrong` counts a trial if any method gets a false answer.
 
-    `coverage` is by interval, among the trials that gave one. A rule has two, as `RuleGain` has.
+    `coverage` is by interval, among the trials that gave one. A rule has two, as `MethodGain` has.
     """
 
     answers: dict[str, float]
@@ -38,15 +39,9 @@ def contrasts(world: World, seed: int) -> list[Contrast]:
     id_scale, ood_scale = (
         Scale(test_size=size if world.sizes_known else None) for size in (world.n_id, world.n_ood)
     )
+    models = replace(models, id_scale=id_scale, ood_scale=ood_scale)
     return [
-        contrast(
-            models,
-            side == 0,
-            side == number,
-            id_scale=id_scale,
-            ood_scale=ood_scale,
-            n_comparisons=world.n_methods,
-        )
+        contrast(models, side == 0, side == number, n_comparisons=world.n_methods)
         for number in range(1, world.n_methods + 1)
     ]
 
@@ -63,11 +58,11 @@ def true_gains(world: World) -> dict[str, float]:
         noise_by="run" if world.noise_by == "side" else world.noise_by,
     )
     models, side = large.simulate(rng)
-    table = models.table.assign(side=side)
+    table = pd.DataFrame(models.columns).assign(side=side)
     shortest = min(world.baseline.epochs, world.method.epochs)
     thinned = table.sample(frac=1, random_state=rng).groupby(["side", "run"]).head(shortest)
     gains = {"matched": world.gain, "answer": world.gain}
-    for rule in [*RULES, RANDOM_PICK]:
+    for rule in RULES:
         for name, rows in ((rule.name, table), (f"{rule.name}, equal choice", thinned)):
             if rule.applies_to(rows):
                 picks = rule.mean_of_picks(rows, ["side", "run"])["ood_acc"]
@@ -85,8 +80,8 @@ def measure(world: World, seeds: range) -> Rates:
     answers, wrong, covered = [], [], defaultdict(list)
     for seed in seeds:
         found = contrasts(world, seed)
-        answers.append(found[0].answer)
-        wrong.append(not all(is_right.get(one.answer, True) for one in found))
+        answers.append(found[0].answer.name)
+        wrong.append(not all(is_right.get(each.answer.name, True) for each in found))
         for name, interval in _intervals(found[0]).items():
             if interval:
                 covered[name].append(interval[0] <= truth[name] <= interval[1])
@@ -98,11 +93,11 @@ def measure(world: World, seeds: range) -> Rates:
 
 
 def _intervals(found: Contrast) -> dict[str, Interval | None]:
-    intervals = {"matched": found.matched.interval(), "answer": found.answer_interval}
-    for one in found.rules:
-        intervals[one.rule] = one.gain.interval
-        if one.equal_choice:
-            intervals[f"{one.rule}, equal choice"] = one.equal_choice.interval
+    intervals = {"matched": found.matched.interval(), "answer": found.answer.interval}
+    for rule, gain in found.rules.items():
+        intervals[rule] = gain.gain.interval
+        if gain.equal_choice:
+            intervals[f"{rule}, equal choice"] = gain.equal_choice.interval
     return intervals
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from idood.analysis.checks import ACROSS_SETTINGS
-from idood.analysis.outcomes import outcomes_within_runs
+from idood.analysis.recommendation import outcomes, rules_for
 from idood.analysis.scores import Scores
 from idood.analysis.selection import BEST_ID
-from idood.analysis.tradeoff import simultaneous_interval, tradeoff_verdict
+from idood.analysis.tradeoff import tradeoff_verdict
 from idood.analysis.worlds import WORLDS, simulate_sweep
 
 HEADLINE = "the drop that a yes reports"
-LEAST_REPEATS = 20  # Of a quantity, for its mean to stand for the truth.
+MIN_REPEATS = 20  # Of a quantity, for its mean to stand for the truth.
 _COLUMNS = ["family", "quantity", "estimate", "scale", "low", "high"]
 
 
@@ -34,7 +34,7 @@ def coverage(kind: str, seeds: Iterable[int]) -> pd.DataFrame:
     slopes = (found["estimate"] / found["scale"]).where(found["family"] != HEADLINE)
     truth = slopes.groupby(found["quantity"]).transform("mean") * found["scale"]
     repeats = slopes.groupby(found["quantity"]).transform("count")
-    is_judged = found["low"].notna() & (repeats >= LEAST_REPEATS)
+    is_judged = found["low"].notna() & (repeats >= MIN_REPEATS)
     is_covered = truth.between(found["low"] - 1e-12, found["high"] + 1e-12)[is_judged]
     return is_covered.groupby(found["family"]).agg(given="size", covered="sum")
 
@@ -45,18 +45,17 @@ def _intervals(table: pd.DataFrame, *, across_settings: bool) -> Iterator[tuple[
     for check in verdict.checks:
         if (check.scope == ACROSS_SETTINGS) != across_settings:
             continue
-        scale = 1 if np.isnan(check.id_spread) else check.id_spread
+        scale = 1 if np.isnan(check.id_range) else check.id_range
         # "All models" are other models, with another true line, if more of them were set aside.
         name = f"{check.scope}, {check.where}, without {verdict.set_aside.sum()}"
         quantity = (name, check.drop.mean, scale)
         yield f"a drop {check.scope}", *quantity, *(check.drop.interval or missing)
         if verdict.found[:1] == (check,):
-            yield HEADLINE, *quantity, *simultaneous_interval(check)
-    if across_settings or not (outcomes := outcomes_within_runs(models)):
+            yield HEADLINE, *quantity, *check.simultaneous_interval
+    if across_settings or models.has_one_model_per_run:
         return
-    for one in [*outcomes.by_rule.values(), outcomes.random]:
-        interval = one.ood_interval or missing
-        yield "a rule's OOD score", f"{one.rule}, score", one.ood, 1, *interval
-        if one.rule != BEST_ID.name:
-            interval = one.gain_interval or missing
-            yield f"the gain of: {one.rule}", f"{one.rule}, gain", one.gain, 1, *interval
+    for rule, found in outcomes(models, rules_for(models), within_runs=True).items():
+        ood, gain = found.ood, found.gain
+        yield "a rule's OOD score", f"{rule}, score", ood.mean, 1, ood.low, ood.high
+        if rule != BEST_ID.name:
+            yield f"the gain of: {rule}", f"{rule}, gain", gain.mean, 1, gain.low, gain.high

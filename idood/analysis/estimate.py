@@ -1,12 +1,13 @@
 """An estimate with its standard error, and the t interval and t test that follow from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 Interval = tuple[float, float]
+MIN_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,17 @@ class Estimate:
         low, high = np.clip([self.low, self.high], *limits)
         interval = f"{low:{spec}} to {high:{spec}}" if self.interval else "no interval"
         return f"{self.mean:{spec}} ({interval})"
+
+
+def difference(first: np.ndarray, second: np.ndarray, *, paired: bool) -> Estimate:
+    """The mean of `first` minus that of `second`, with no error from under `MIN_REPEATS` of each.
+
+    Unpaired, the error is Welch's, with the degrees of freedom of the smaller sample (Hsu's).
+    """
+    if paired:
+        found = Estimate.of(first - second)
+    else:
+        a, b = Estimate.of(first), Estimate.of(second)
+        freedom = min(a.degrees_of_freedom, b.degrees_of_freedom)
+        found = Estimate(a.mean - b.mean, float(np.hypot(a.error, b.error)), freedom)
+    return found if found.degrees_of_freedom + 1 >= MIN_REPEATS else replace(found, error=np.nan)

@@ -3,19 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from idood.analysis.scores import Scores
+from idood.analysis.scores import Scores, max_by
 
-LEAST_GAP = 15  # Points below the lower quartile of the others.
-LEAST_KEPT = 6
+MIN_GAP = 15  # Points below the lower quartile of the others.
+MIN_KEPT = 6
 
 
-def failed_models(models: Scores, *, id_point: float = 0.01) -> np.ndarray:
+def failed_models(models: Scores) -> np.ndarray:
     """Marks the models that are far below the others ID, unless they buy something with it OOD.
 
     Those that ignore their input are always marked, since guessing can score well OOD by accident.
     The rest are judged as one group: choosing among them by OOD score would make a trade-off.
+    Without OOD scores, all that are far below are marked.
     """
+    id_point = models.id_scale.point
     is_far = models.id < _fence(models.id, id_point)
+    if np.isnan(models.ood).all():
+        return is_far
     guesses = _guesses(models, is_far, id_point)
     others = is_far & ~guesses
     kept = ~is_far & ~guesses
@@ -28,9 +32,22 @@ def n_collapsed_runs(models: Scores, failed: np.ndarray) -> int:
     """How many runs have good checkpoints, but only failed ones at their last step."""
     if not failed.any():
         return 0
-    last_step = pd.Series(models.step).groupby(models.run).max()
-    last_good_step = pd.Series(models.step[~failed]).groupby(models.run[~failed]).max()
-    return int((last_good_step < last_step[last_good_step.index]).sum())
+    last_good_step = max_by(models.run, np.where(failed, np.nan, models.step))
+    return int((last_good_step < max_by(models.run, models.step)).sum())
+
+
+def is_selectable(models: Scores) -> np.ndarray:
+    """Marks the models whose weights were kept, and that predict more than one class.
+
+    Either condition is dropped if no model meets it.
+    """
+    usable = np.ones(len(models), bool)
+    shares = [values for name, values in models.others.items() if name.startswith("id_share_")]
+    is_constant = np.any([~usable, *(values == 1 for values in shares)], axis=0)
+    for condition in (models.others.get("kept", usable) != 0, ~is_constant):
+        if (usable & condition).any():
+            usable = usable & condition
+    return usable
 
 
 def _guesses(models: Scores, is_far: np.ndarray, point: float) -> np.ndarray:
@@ -39,19 +56,19 @@ def _guesses(models: Scores, is_far: np.ndarray, point: float) -> np.ndarray:
     suspects = looks_constant(models)
     if models.id[~is_far].min() >= 0.45:  # Otherwise 50% is an ordinary score on this task.
         suspects |= like_a_coin
-    if (~suspects & ~is_far).sum() < LEAST_KEPT:
+    if (~suspects & ~is_far).sum() < MIN_KEPT:
         return suspects & is_far
-    is_low = models.id < np.quantile(models.id[~suspects], 0.25) - LEAST_GAP * point
+    is_low = models.id < np.quantile(models.id[~suspects], 0.25) - MIN_GAP * point
     return suspects & (is_far | is_low)
 
 
 def _fence(scores: np.ndarray, point: float) -> float:
     """Tukey's outer fence, grown down from the best models, so that most may have failed."""
     ordered = np.sort(scores)[::-1]
-    count = max(LEAST_KEPT, len(ordered) // 10)
+    count = max(MIN_KEPT, len(ordered) // 10)
     while count < len(ordered):
         high, low = ordered[count // 4], ordered[3 * (count - 1) // 4]
-        fence = low - max(3 * (high - low), LEAST_GAP * point)
+        fence = low - max(3 * (high - low), MIN_GAP * point)
         if ordered[count] < fence:
             return fence
         count = int(np.searchsorted(-ordered, -fence, side="right"))

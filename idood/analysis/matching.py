@@ -13,17 +13,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idood.analysis.estimate import Estimate, Interval
+from idood.analysis.estimate import MIN_REPEATS, Estimate, Interval
 from idood.analysis.scores import Scores
 
-LEAST_RUNS = 3
 # In points of ID score: the widest step of a front, and how far from any baseline model it holds.
 WIDEST_BIN, REACH = 1, 2
-LEAST_BINS = 8
+MIN_BINS = 8
 # In OOD points for each ID point: the slope allowed for where the data do not show one, and how
 # far a bend may take it from the one that they show.
 STEEPNESS, BEND = 3, 0.5
-MOST_FOLDS = 30
+MAX_FOLDS = 30
+ASSUMED_ID_NOISE = 3  # Points, for an ID test set of unknown size.
 
 
 @dataclass(frozen=True)
@@ -84,21 +84,17 @@ class MatchedGain:
 
 
 def matched_gain(
-    baseline: Scores,
-    method: Scores,
-    *,
-    paired: bool,
-    id_point: float,
-    ood_point: float,
-    most_id_noise: float,
+    baseline: Scores, method: Scores, *, paired: bool, max_id_noise: float
 ) -> MatchedGain:
     """If `paired`, runs with one number share a unit, and each unit gets its own front if it can.
 
-    `most_id_noise` is the largest standard error that one ID score could have.
+    `max_id_noise` is the largest standard error that one ID score could have, or zero if unknown.
     """
+    id_point, ood_point = baseline.id_scale.point, baseline.ood_scale.point
+    max_id_noise = max_id_noise or ASSUMED_ID_NOISE * id_point
     by_unit = paired and len(baseline) >= 2 * baseline.n_runs
     bases, others = _parts(baseline, by_unit), _parts(method, by_unit)
-    id_noise = min(most_id_noise, _id_scatter([(baseline, bases), (method, others)]))
+    id_noise = min(max_id_noise, _id_scatter([(baseline, bases), (method, others)]))
     matcher = _Matcher(baseline, method, id_point, id_noise)
     fronts = [matcher.front(rows) for rows in bases]
     is_matched, distance = np.zeros(len(method), bool), np.zeros(len(method))
@@ -116,7 +112,7 @@ def matched_gain(
         samples = [found]
     else:
         n_runs = _n_runs_that_count(baseline, method, is_matched, fronts[0])
-        samples = matcher.jackknife(bases[0], others[0], paired) if n_runs >= LEAST_RUNS else []
+        samples = matcher.jackknife(bases[0], others[0], paired) if n_runs >= MIN_REPEATS else []
     gain, gap = found.mean(axis=0)
     # Short runs have too few neighbours to show the gap, but the sides' means still do.
     gap = max(gap, line.noise_share * (method.id.mean() - baseline.id.mean()), key=abs)
@@ -127,11 +123,11 @@ def matched_gain(
     ]
     slopes = [*line.slopes, *_line(baseline, nearby, id_noise, ood_point / id_point).slopes]
 
-    def at_slope(one: float) -> Estimate:
-        errors = [Estimate.of(sample @ [1, -one]).error for sample in samples]
-        return Estimate(gain - one * gap, float(np.linalg.norm(errors)), n_runs - 1)
+    def at_slope(slope: float) -> Estimate:
+        errors = [Estimate.of(sample @ [1, -slope]).error for sample in samples]
+        return Estimate(gain - slope * gap, float(np.linalg.norm(errors)), n_runs - 1)
 
-    has_interval = n_runs >= LEAST_RUNS and not any(np.isnan(one).any() for one in samples)
+    has_interval = n_runs >= MIN_REPEATS and not any(np.isnan(part).any() for part in samples)
     bounds = (at_slope(min(slopes)), at_slope(max(slopes))) if has_interval else ()
     slack = BEND * ood_point / id_point * float(distance[is_matched].mean())
     return MatchedGain(float(gain), bounds, slack, is_matched, fronts, line.slope)
@@ -148,7 +144,7 @@ class _Matcher:
 
     def front(self, rows: np.ndarray) -> Front:
         x, y = self.baseline.id[rows], self.baseline.ood[rows]
-        width = min(WIDEST_BIN * self.id_point, (x[-1] - x[0]) / LEAST_BINS) or 1
+        width = min(WIDEST_BIN * self.id_point, (x[-1] - x[0]) / MIN_BINS) or 1
         bins = np.floor((x - x[0]) / width + 0.5)
         starts = np.flatnonzero(np.diff(bins, prepend=-1))
         sums = np.add.reduceat([x, y, self.true_id(x), np.ones(len(x))], starts, axis=1)
@@ -179,8 +175,8 @@ class _Matcher:
 
     def jackknife(self, bases: np.ndarray, others: np.ndarray, paired: bool) -> list[np.ndarray]:
         """For each independent set of runs, values that vary as single runs' gains and gaps do."""
-        base_fold = self.baseline.run[bases] % MOST_FOLDS
-        other_fold = self.method.run[others] % MOST_FOLDS
+        base_fold = self.baseline.run[bases] % MAX_FOLDS
+        other_fold = self.method.run[others] % MAX_FOLDS
         whole = self.front(bases)
 
         def scaled(folds: np.ndarray, without: Callable[[int], np.ndarray]) -> np.ndarray:
@@ -235,8 +231,8 @@ def _id_scatter(sets: list[tuple[Scores, list[np.ndarray]]]) -> float:
             by_ood.append(np.diff(models.id[order])[counts])
         order = np.argsort(models.step, kind="stable")
         by_step.append(np.diff(models.id[order])[np.diff(models.step[order]) == 0])
-    differences = [np.concatenate(one) for one in (by_ood, by_step)]
-    spreads = [np.sqrt(np.mean(one**2) / 2) for one in differences if len(one) >= LEAST_RUNS]
+    differences = [np.concatenate(parts) for parts in (by_ood, by_step)]
+    spreads = [np.sqrt(np.mean(gaps**2) / 2) for gaps in differences if len(gaps) >= MIN_REPEATS]
     return float(min(spreads, default=np.inf))
 
 
@@ -281,4 +277,4 @@ def _n_runs_that_count(
     x = method.id[is_matched]
     used = _near(baseline.id, np.arange(len(baseline)), x, front.distance(x).max() + front.width)
     counts = len(np.unique(baseline.run[used])), len(np.unique(method.run[is_matched]))
-    return min(*counts, MOST_FOLDS)
+    return min(*counts, MAX_FOLDS)

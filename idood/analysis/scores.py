@@ -1,20 +1,21 @@
 """The ID and OOD scores of a set of models, as the arrays that the statistics work on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from idood.analysis.noise import Scale
+
 
 @dataclass(frozen=True)
 class Scores:
-    """One entry per model, with no missing ID or OOD score.
+    """One entry per model. Scores are negated where lower is better, so higher is always better.
 
-    Scores are negated where lower is better, so that higher is always better here. `run` counts
-    from 0 without gaps. `row` is the position in the user's table. `step` and `ood_val` are NaN
-    where they are unknown. `others` holds any further columns that selection rules need.
+    `run` counts from 0 without gaps, and `row` is the model's position in the sweep's table. `step`
+    and `ood_val` are NaN where unknown. `others` holds further columns for selection rules.
     `setting` is equal for runs that differ only by seed, or None if that is unknown.
     """
 
@@ -26,10 +27,12 @@ class Scores:
     row: np.ndarray
     others: Mapping[str, np.ndarray] = field(default_factory=dict)
     setting: np.ndarray | None = None
+    id_scale: Scale = field(default_factory=Scale)
+    ood_scale: Scale = field(default_factory=Scale)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame) -> "Scores":
-        """From columns `run`, `epoch`, `id_acc`, `ood_acc`; `ood_val_acc` and `setting` too."""
+        """From `run`, `epoch`, `id_acc` and `ood_acc`, and any `ood_val_acc` or `setting`."""
         numbers = table.reindex(columns=["id_acc", "ood_acc", "epoch", "ood_val_acc"])
         id_score, ood, step, ood_val = numbers.to_numpy(float).T
         run = pd.factorize(table["run"], sort=True)[0]
@@ -37,15 +40,15 @@ class Scores:
         return cls(id_score, ood, run, step, ood_val, np.arange(len(table)), setting=setting)
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        """As selection rules take it. Its index is the position in these arrays."""
+    def columns(self) -> dict[str, np.ndarray]:
+        """The arrays under the names that selection rules read."""
         scores = {"id_acc": self.id, "ood_acc": self.ood, "ood_val_acc": self.ood_val}
-        return pd.DataFrame({"run": self.run, "epoch": self.step, **scores, **self.others})
+        return {"run": self.run, "epoch": self.step, **scores, **self.others}
 
     def __len__(self) -> int:
         return len(self.id)
 
-    @property
+    @cached_property
     def n_runs(self) -> int:
         return int(self.run.max(initial=-1)) + 1
 
@@ -66,9 +69,16 @@ class Scores:
         """Zero unless settings are repeated."""
         return 0 if self.repeated_setting is None else int(self.repeated_setting.max()) + 1
 
-    def take(self, which: np.ndarray) -> "Scores":
-        """The models that a mask or a list of positions picks."""
-        return Scores(
+    @cached_property
+    def id_rank_in_run(self) -> np.ndarray:
+        return rank_by(self.run, self.id)
+
+    def take(self, mask: np.ndarray) -> "Scores":
+        if mask.all():
+            return self
+        which = np.flatnonzero(mask)
+        return replace(
+            self,
             id=self.id[which],
             ood=self.ood[which],
             run=renumbered(self.run[which]),
@@ -83,24 +93,35 @@ class Scores:
         """That share of the models with the highest ID scores, ties included."""
         return self.take(self.id >= np.quantile(self.id, 1 - share))
 
-    def sum_by_run(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.run, values, minlength=self.n_runs)
-
 
 def renumbered(labels: np.ndarray) -> np.ndarray:
-    """From 0 without gaps, in the same order."""
-    return np.unique(labels, return_inverse=True)[1]
+    """Labels that count from 0, without their gaps and in the same order."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
 def mean_by(groups: np.ndarray, values: np.ndarray, where: np.ndarray | None = None) -> np.ndarray:
     """Each group's mean over the entries that `where` marks; NaN for a group with none."""
-    where = np.ones(len(values), bool) if where is None else where
+    count = groups.max() + 1
+    if where is not None:
+        groups, values = groups[where], values[where]
     with np.errstate(invalid="ignore"):
-        return np.bincount(groups, np.where(where, values, 0)) / np.bincount(groups, where)
+        return np.bincount(groups, values, count) / np.bincount(groups, minlength=count)
+
+
+def max_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each group's largest value that is not NaN; NaN for a group with none."""
+    largest = np.full(groups.max() + 1, np.nan)
+    np.fmax.at(largest, groups, values)
+    return largest
 
 
 def centred_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values - mean_by(groups, values)[groups]
+
+
+def rank_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each value's rank in its group, from 1. Ties share their mean rank, and NaN has none."""
+    return pd.Series(values).groupby(groups).rank().to_numpy()
 
 
 def label_of_each(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -108,8 +129,3 @@ def label_of_each(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
     found = np.zeros(groups.max() + 1, labels.dtype)
     found[groups] = labels
     return found
-
-
-def in_better_half(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Marks the entries that reach their group's median."""
-    return values >= pd.Series(values).groupby(groups).transform("median").to_numpy()

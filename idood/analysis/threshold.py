@@ -1,4 +1,4 @@
-"""For two classes: how much of a score is only where each model puts its threshold."""
+"""For two classes: how much of a score is only where a model puts its threshold, and a refit."""
 
 from collections.abc import Sequence
 
@@ -23,3 +23,11 @@ def explained_by_threshold(scores: pd.Series, share: pd.Series) -> float:
     if len(scores) <= 3 or scores.nunique() == 1:
         return np.nan
     return 1 - without_threshold(scores, share).var(ddof=3) / scores.var()
+
+
+def refitted_threshold(margins: np.ndarray, labels: np.ndarray) -> float:
+    """The threshold that gets the most labels right. Of ties, it is the nearest to zero."""
+    values = np.unique(margins)
+    cuts = np.r_[0, values[0] - 1, (values[1:] + values[:-1]) / 2, values[-1] + 1]
+    n_right = ((margins > cuts[:, None]) == labels).sum(axis=1)
+    return float(min(cuts[n_right == n_right.max()], key=abs))

@@ -1,19 +1,19 @@
 """Is there a trade-off beyond noise? The verdict, from the checks in `checks.py`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from idood.analysis import checks
-from idood.analysis.checks import ACROSS_RUNS, ACROSS_SETTINGS, Check
-from idood.analysis.estimate import Interval
+from idood.analysis.checks import ACROSS_RUNS, ACROSS_SETTINGS, MIN_RUNS, WITHIN_RUNS, Check
 from idood.analysis.failed import failed_models
-from idood.analysis.sampling_noise import apparent_size, standard_error
-from idood.analysis.scores import Scores
+from idood.analysis.noise import apparent_size
+from idood.analysis.scores import Scores, centred_by
 
 ALPHA = 0.03  # Under the 5% promised, since tests on a dozen runs are only approximate.
 # In percentage points: the smallest drop that counts, and the drop that "no" must rule out.
-LEAST_DROP, TOLERANCE = 0.5, 2.0
+MIN_DROP, TOLERANCE = 0.5, 2.0
 RELIABLE = 0.75  # The part of the ID scores' variance that must be more than test noise.
 _Z = 1.645  # The normal quantile for a one-sided level of 5%.
 
@@ -33,8 +33,9 @@ class TradeoffVerdict:
 
     An inconclusive verdict has an `obstacle`, and mostly an `open_check` that it rests on. Any
     other would turn inconclusive if a model's OOD score had the standard error `luck_to_overturn`.
-    Where a small OOD test set is the obstacle, the standard error `luck_to_settle` would remove it.
-    `between` names a column without whose differences there would be no "yes".
+    Where a small OOD test set is the obstacle, the standard error `luck_to_settle` would remove it,
+    or is zero if more runs are needed as well. `between` names a setting whose few values make
+    the drop.
     """
 
     checks: list[Check]
@@ -57,35 +58,52 @@ class TradeoffVerdict:
 
 
 def tradeoff_verdict(
-    every_model: Scores,
-    *,
-    id_point: float = 0.01,
-    ood_point: float = 0.01,
-    n_id: int | None = None,
-    n_ood: int | None = None,
+    models: Scores, factors: Iterable[tuple[str, np.ndarray]] = ()
 ) -> TradeoffVerdict:
-    """`id_point` and `ood_point` are one percentage point in each score's units.
+    """`factors` gives the name of each setting, and each model's value of it as a number from 0.
 
-    `n_id` and `n_ood` are the test sets' sizes, for scores that are accuracies. All models share
-    the OOD test set, so its luck does not average out over runs. A drop is taken to carry as much
-    of it as one model's score does.
+    Two or three groups always lie near a line, however many runs each has. So a "yes" between runs
+    is withdrawn if it goes once the values of such a setting are given equal means.
     """
-    set_aside = failed_models(every_model, id_point=id_point)
+    verdict = _verdict(models)
+    if not verdict.found or any(check.scope == WITHIN_RUNS for check in verdict.found):
+        return verdict
+    kept = models.take(~verdict.set_aside)
+    for name, values in factors:
+        groups = values[~verdict.set_aside]
+        if not 2 <= len(np.unique(groups)) < min(MIN_RUNS, kept.n_runs / 2 + 0.5):
+            continue
+        x, y = (centred_by(groups, scores) + scores.mean() for scores in (kept.id, kept.ood))
+        if y.var() < kept.ood.var() / 2 and _verdict(replace(kept, id=x, ood=y)).answer != "yes":
+            withdrawn = replace(verdict, answer="inconclusive", found=(), luck_to_overturn=None)
+            return replace(
+                withdrawn, obstacle=FEW_VALUES, open_check=verdict.found[0], between=name
+            )
+    return verdict
+
+
+def _verdict(every_model: Scores) -> TradeoffVerdict:
+    """All models share the OOD test set, so its sampling noise does not average out over runs.
+
+    A drop is taken to carry as much of that noise as one model's score does.
+    """
+    set_aside = failed_models(every_model)
     models = every_model.take(~set_aside)
-    n_id = n_id or apparent_size(models.id)
-    id_noise, ood_noise = standard_error(models.id, n_id), standard_error(models.ood, n_ood)
-    least_drop, tolerance = max(LEAST_DROP * ood_point, ood_noise), TOLERANCE * ood_point
+    n_id, ood_point = models.id_scale.test_size or apparent_size(models.id), models.ood_scale.point
+    id_noise = replace(models.id_scale, test_size=n_id).noise(models.id)
+    ood_noise = models.ood_scale.noise(models.ood)
+    least_drop, tolerance = max(MIN_DROP * ood_point, ood_noise), TOLERANCE * ood_point
     slopes, levels = list(checks.slope_checks(models)), list(checks.level_checks(models))
     stages = list(checks.stage_checks(models))
     ranked = _with_p_needed(models, stages, slopes, levels)
     ranked.sort(key=lambda check: check.drop.p_value)
     verdict = TradeoffVerdict(ranked, set_aside, n_id, least_drop, tolerance)
 
-    large = [check for check in ranked if check.drop.mean >= LEAST_DROP * ood_point]
+    large = [check for check in ranked if check.drop.mean >= MIN_DROP * ood_point]
     clear = [check for check in large if check.drop.p_value < check.p_needed]
     found = [check for check in clear if _luck_to_reach(check, 0) > ood_noise]
     if found:
-        found.sort(key=lambda check: -simultaneous_interval(check)[0])
+        found.sort(key=lambda check: -check.simultaneous_interval[0])
         luck = max(_luck_to_reach(check, 0) for check in found)
         return replace(verdict, answer="yes", found=tuple(found), luck_to_overturn=luck)
     if clear:
@@ -96,7 +114,7 @@ def tradeoff_verdict(
     if suggestive:
         nearest = suggestive[0]
         is_between_settings = not nearest.p_needed or nearest.scope == ACROSS_SETTINGS
-        obstacle = FEW_SETTINGS if is_between_settings else SCATTER
+        obstacle = FEW_SETTINGS if is_between_settings else _limit(nearest, tolerance, ood_noise)
         return replace(verdict, obstacle=obstacle, open_check=nearest)
     return _rule_out(verdict, stages, slopes, levels, id_noise=id_noise, ood_noise=ood_noise)
 
@@ -122,7 +140,7 @@ def _rule_out(
     broad = [check for check in by_run if check.share >= 0.5] + upper_half
     widest = max(broad, key=_upper_bound)
     if _upper_bound(widest) >= tolerance:
-        return replace(verdict, obstacle=SCATTER, open_check=widest)
+        return replace(verdict, obstacle=_limit(widest, tolerance, ood_noise), open_check=widest)
     if _reliability(upper_half[0], id_noise) < RELIABLE:
         # Noise flattens a line, and blurs a fall at the very top into the rise below it.
         for check in upper_half + [check for check in pooled if check.share == 0.25]:
@@ -156,15 +174,10 @@ def _with_p_needed(
     ]
 
 
-def simultaneous_interval(check: Check) -> Interval:
-    """At the check's own level, so that it covers although the check was picked from many."""
-    margin = check.drop.margin(1 - 2 * check.p_needed)
-    return check.drop.mean - margin, check.drop.mean + margin
-
-
-def units_needed(check: Check, tolerance: float) -> float:
-    """About how many runs would bring a check's margin within `tolerance`; at least double."""
-    return check.n_units * max(2, (1.96 * check.drop.error / tolerance) ** 2)
+def _limit(check: Check, tolerance: float, ood_noise: float) -> str:
+    """What keeps a check open: the test set, if endless runs with this drop would not settle it."""
+    is_out_of_reach = max(check.drop.mean, tolerance - check.drop.mean) <= _Z * ood_noise
+    return OOD_NOISE if is_out_of_reach else SCATTER
 
 
 def _suggests_a_drop(check: Check, tolerance: float) -> bool:

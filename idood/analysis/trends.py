@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from idood.analysis.scores import Scores
+from idood.analysis.scores import Scores, rank_by
 
 TOP_SHARE = 0.25  # Of the models, by ID score, that count as the top of the range.
 PROBIT_LIMITS = (1e-4, 1 - 1e-4)  # Accuracies of 0 and 1 have no probit.
@@ -27,15 +27,14 @@ def spearman(x: ArrayLike, y: ArrayLike) -> float:
 
 def within_run_spearman(models: Scores) -> float:
     """The mean of the runs' own correlations, over runs of three or more varying checkpoints."""
-    ranks = pd.DataFrame({"x": models.id, "y": models.ood}).groupby(models.run).rank()
     sizes = np.bincount(models.run)
     middle_rank = (sizes[models.run] + 1) / 2
-    x, y = ranks["x"].to_numpy() - middle_rank, ranks["y"].to_numpy() - middle_rank
-    scale = np.sqrt(models.sum_by_run(x * x) * models.sum_by_run(y * y))
+    x, y = models.id_rank_in_run - middle_rank, rank_by(models.run, models.ood) - middle_rank
+    scale = np.sqrt(np.bincount(models.run, x * x) * np.bincount(models.run, y * y))
     usable = (sizes >= 3) & (scale > 0)
     if not usable.any():
         return np.nan
-    return float((models.sum_by_run(x * y)[usable] / scale[usable]).mean())
+    return float((np.bincount(models.run, x * y)[usable] / scale[usable]).mean())
 
 
 def span(values: np.ndarray) -> float:
@@ -67,14 +66,6 @@ def fit_line(x: np.ndarray, y: np.ndarray) -> Line | None:
     dx, dy = x - x.mean(), y - y.mean()
     slope = dx @ dy / (dx @ dx)
     return Line(slope, y.mean() - slope * x.mean(), dx @ dx, ((dy - slope * dx) ** 2).sum())
-
-
-def resistant_slope(x: np.ndarray, y: np.ndarray) -> float | None:
-    """Through the medians of the two halves by x, so that a run's first epochs cannot tilt it."""
-    lower, upper = np.array_split(np.argsort(x, kind="stable"), 2)
-    across = np.median(x[upper]) - np.median(x[lower])
-    up = np.median(y[upper]) - np.median(y[lower])
-    return float(up / across) if across else None
 
 
 def probit(accuracies: np.ndarray) -> np.ndarray:

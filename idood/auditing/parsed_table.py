@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from idood.analysis.scores import Scores
-from idood.analysis.selection import RULES
 from idood.auditing.datasets import dataset_columns, keep_apart
 from idood.auditing.long_tables import widen
 from idood.auditing.metrics import Metric, parse_metrics
@@ -54,7 +53,6 @@ class ParsedTable:
                 return np.full(len(self.run), np.nan)
             return self.metrics[name].sign * self.metrics[name].values
 
-        needed_by_rules = {name for rule in RULES for name in rule.needs} & set(self.columns.names)
         every_row = Scores(
             id=higher_is_better(self.roles.id),
             ood=higher_is_better(ood),
@@ -62,7 +60,6 @@ class ParsedTable:
             step=self.step,
             ood_val=higher_is_better(self.roles.ood_val),
             row=np.arange(len(self.run)),
-            others={name: self.columns.numbers(name).values for name in needed_by_rules},
         )
         return every_row.take(self.metrics[self.roles.id].is_present & self.metrics[ood].is_present)
 

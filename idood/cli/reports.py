@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from idood.cli.options import AsJson, column, number, pairs
+from idood.cli.options import AsJson, Paths, column, with_reading_options
 from idood.errors import InputError
 
 
@@ -17,26 +18,7 @@ def _file(help: str) -> Any:
     return typer.Option(metavar="FILE", help=help)
 
 
-Paths = Annotated[
-    list[str],
-    typer.Argument(metavar="PATH...", help="Tables, folders of logs, or a recorded study."),
-]
-Id = Annotated[str | None, column("The ID score, or the name of its rows or file.")]
-Ood = Annotated[list[str] | None, column("Likewise the OOD score. May be repeated.")]
-Run = Annotated[list[str] | None, column("What names a training run. May be repeated.")]
-Step = Annotated[str | None, column("The epoch or step.")]
-OodVal = Annotated[str | None, column("The score on a separate OOD validation set.")]
-Group = Annotated[
-    list[str] | None, column("Gives one panel per value: a column, a setting, or folder_1.")
-]
-IdSize = Annotated[int | None, number("The ID test set's size.")]
-OodSizes = Annotated[list[int] | None, number("The OOD test set's size, once or for each --ood.")]
-Lower = Annotated[list[str] | None, column("A loss or error. May be repeated.")]
-Higher = Annotated[list[str] | None, column("A score named like a loss. May be repeated.")]
-Units = Annotated[
-    list[str] | None, typer.Option(metavar="COL=UNIT", help="fraction, percent or raw.")
-]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+Details = Annotated[bool, typer.Option("--details", help="Print the full report.")]
 Html = Annotated[Path | None, _file("Also write a page.")]
 Markdown = Annotated[Path | None, _file("Also write Markdown.")]
 Latex = Annotated[Path | None, _file("Also write a LaTeX table.")]
@@ -49,91 +31,82 @@ class Export:
     text_of: Callable[[Any], str]
 
 
+def _as_csv(report: Any) -> str:
+    from idood.reports.escaping import spreadsheet_text
+
+    frame = report.to_frame()
+    labels = frame.select_dtypes(exclude=["number", "bool"])
+    return frame.assign(**labels.map(spreadsheet_text)).to_csv(index=False)
+
+
 EXPORTS = {
     "html": Export((".html", ".htm"), lambda report: report.to_html()),
     "markdown": Export((".md", ".markdown"), lambda report: report.to_markdown()),
     "latex": Export((".tex",), lambda report: report.to_latex()),
-    "csv": Export((".csv",), lambda report: report.to_frame().to_csv(index=False)),
+    "csv": Export((".csv",), _as_csv),
 }
 
 
+@with_reading_options
 def audit(
-    context: typer.Context,
     paths: Paths,
-    id: Id = None,
-    ood: Ood = None,
-    run: Run = None,
-    step: Step = None,
-    ood_val: OodVal = None,
-    group: Group = None,
-    n_id: IdSize = None,
-    n_ood: OodSizes = None,
-    lower_is_better: Lower = None,
-    higher_is_better: Higher = None,
-    unit: Units = None,
-    sheet: Sheet = None,
-    seed: Annotated[int, number("Has no effect: nothing in the audit is random.")] = 0,
+    details: Details = False,
     as_json: AsJson = False,
     html: Html = None,
     markdown: Markdown = None,
     latex: Latex = None,
     csv: Csv = None,
+    **options: Any,
 ) -> None:
-    """Check whether the ID score is a safe guide in your own runs.
+    """Recommend a checkpoint, and check whether gaining ID score costs OOD score."""
+    from idood.reports.audit import audit
 
-    Columns may be left out where their names are unambiguous.
-    """
-    from idood.auditing.audit import audit
-
-    _report(audit, **context.params)
+    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv}
+    _report(partial(audit, paths, **options), paths, files, details=details, as_json=as_json)
 
 
+@with_reading_options
 def compare(
-    context: typer.Context,
     paths: Paths,
     by: Annotated[str, column("What names each row's method, or another setting.")],
     baseline: Annotated[str, typer.Option(metavar="VALUE", help="The one to compare with.")],
-    id: Id = None,
-    ood: Ood = None,
-    run: Run = None,
-    step: Step = None,
-    ood_val: OodVal = None,
-    group: Group = None,
-    n_id: IdSize = None,
-    n_ood: OodSizes = None,
-    lower_is_better: Lower = None,
-    higher_is_better: Higher = None,
-    unit: Units = None,
-    sheet: Sheet = None,
+    details: Details = False,
     as_json: AsJson = False,
     html: Html = None,
     markdown: Markdown = None,
     latex: Latex = None,
     csv: Csv = None,
+    **options: Any,
 ) -> None:
-    """Check whether each method lies above a baseline's ID/OOD front."""
-    from idood.comparing.compare import compare
+    """Check whether each method beats a baseline ID and OOD, and lies above its front."""
+    from idood.reports.compare import compare
 
-    _report(compare, **context.params)
+    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv}
+    make = partial(compare, paths, by=by, baseline=baseline, **options)
+    _report(make, paths, files, details=details, as_json=as_json)
 
 
 def _report(
-    make: Callable[..., Any], *, paths: list[str], unit: list[str], as_json: bool, **options: Any
+    make: Callable[[], Any],
+    paths: list[str],
+    files: dict[str, Path | None],
+    *,
+    details: bool,
+    as_json: bool,
 ) -> None:
-    """`options` are the exports' files, and the arguments of `make` under their own names."""
     from idood.atomic import atomic_write
 
-    files = {flag: Path(file) for flag in EXPORTS if (file := options.pop(flag))}
-    for flag, file in files.items():
+    wanted = {flag: file for flag, file in files.items() if file}
+    for flag, file in wanted.items():
         _check_export(flag, file, paths)
-    given = {name: value for name, value in options.items() if value not in ((), [])}
-    units = pairs(unit, "--unit takes COL=UNIT, such as --unit top1=percent.")
-    report = make(paths, units=units, **given)
-    for flag, file in files.items():
+    report = make()
+    for flag, file in wanted.items():
         text = EXPORTS[flag].text_of(report)
         with atomic_write(file) as stream:
             stream.write(text.encode(errors="replace"))
-    typer.echo(json.dumps(report.to_dict(), indent=2) if as_json else str(report))
+    typer.echo(
+        json.dumps(report.to_dict(), indent=2) if as_json else report.to_text(details=details)
+    )
 
 
 def _check_export(flag: str, file: Path, inputs: list[str]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from idood.analysis.estimate import Estimate, Interval
-from idood.analysis.id_cost import costs_in_each
+from idood.analysis.gains import costs_of_choosing_by_id
 from idood.analysis.threshold import explained_by_threshold, share_called_positive
 from idood.companion.display import show_table
 from idood.results.schema import without_oracle
@@ -73,7 +73,7 @@ def choosing_costs(table: pd.DataFrame, unit: str, *, auroc: bool = False) -> pd
         splits = ("id", "ood", "ood_val")
         rows = rows.assign(**{f"{split}_acc": rows[f"{split}_auroc"] for split in splits})
     heading = f"points of OOD {'AUROC' if auroc else 'accuracy'}"
-    return costs_in_each(rows, unit).rename(columns=_COSTS).rename_axis(columns=heading)
+    return costs_of_choosing_by_id(rows, unit).rename(columns=_COSTS).rename_axis(columns=heading)
 
 
 def threshold_share(table: pd.DataFrame, about: dict[str, Any], unit: str) -> pd.Series:

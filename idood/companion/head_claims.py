@@ -6,8 +6,8 @@ They get intervals over backbones, since those are the independent repeats.
 import pandas as pd
 
 from idood.analysis.estimate import Estimate
-from idood.analysis.id_cost import cost_of_choosing_by_id
-from idood.analysis.selection import LAST_EPOCH
+from idood.analysis.gains import costs_of_choosing_by_id
+from idood.analysis.selection import last_checkpoints
 from idood.analysis.trends import spearman
 from idood.companion.verdicts import (
     FLAT,
@@ -131,7 +131,7 @@ def judge_figure_10(table: pd.DataFrame) -> list[Judgement]:
 
 def judge_last_epoch_hides(table: pd.DataFrame) -> Judgement:
     """There must be a falling line to hide, and it must no longer show."""
-    every, last = (correlations(rows)["ERM"] for rows in (table, LAST_EPOCH.picks(table)))
+    every, last = (correlations(rows)["ERM"] for rows in (table, last_checkpoints(table)))
     before, after, change = Estimate.of(every), Estimate.of(last), Estimate.of(last - every)
     return Judgement(
         "Keeping only the last epoch hides ERM's falling line.",
@@ -163,4 +163,4 @@ def judge_figure_5(table: pd.DataFrame) -> list[Judgement]:
 
 
 def judge_choosing_by_id(table: pd.DataFrame) -> Judgement:
-    return judge_trade_off("Among all heads", cost_of_choosing_by_id(table, "backbone"))
+    return judge_trade_off("Among all heads", costs_of_choosing_by_id(table, "backbone"))

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from idood.analysis.estimate import Estimate
-from idood.analysis.id_cost import IdCost
-from idood.auditing.audit import audit
+from idood.reports.audit import audit
 
 AGREES, DIFFERS, INCONCLUSIVE = "agrees", "differs", "inconclusive"
 POINTS_THAT_MATTER = 1.0
@@ -49,12 +48,12 @@ def judge_correlation(claim: str, spearman: Estimate, *, rises: bool) -> Judgeme
     return Judgement(claim, found, f"Spearman {spearman.text('+.2f', limits=(-1, 1))}")
 
 
-def judge_trade_off(subject: str, cost: IdCost, *, expected: bool = True) -> Judgement:
+def judge_trade_off(subject: str, costs: pd.DataFrame, *, expected: bool = True) -> Judgement:
     """A trade-off makes the best ID model worse OOD than a random one of the better half by ID."""
-    loss = -cost.lead_over_better_half
+    loss = -Estimate.of(costs["lead_over_better_half"])
     evidence = (
         f"against a random model of the better half by ID, the best one scores "
-        f"{points(cost.lead_over_better_half)} points OOD"
+        f"{points(-loss)} points OOD"
     )
     if expected:
         found = verdict_on_effects((loss, POINTS_THAT_MATTER))

@@ -1,11 +1,11 @@
 """Words for methods and for score columns, and the methods' colours."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from idood.plots.fonts import legible
 from idood.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, PINK, RED
-from idood.readers.columns import words
+from idood.reading import Metric, words
 
 # A method that is not listed is shown under its own name.
 METHOD_LABELS = {
@@ -43,16 +43,17 @@ _WORDS = {
 }
 
 
-def axis_label(column: str, meanings: Mapping[str, str], is_fraction: bool) -> str:
-    """`meanings` says what some columns measure. A name that is already prose is left as it is."""
+def axis_label(metric: Metric) -> str:
+    """A name that is already prose is left as it is."""
+    column = metric.name
     parts = words(column)
     if " " in column or not any(part in _WORDS for part in parts):
         label = column
     else:
         label = " ".join(_WORDS.get(part, part) for part in parts)
-        label = label.replace("accuracy", meanings.get(column, "accuracy"))
+        label = label.replace("accuracy", metric.meaning or "accuracy")
         label = label.replace(" with groups weighted", ", weighted")
-    return f"{label} (%)" if is_fraction and "%" not in label else label
+    return f"{label} (%)" if metric.is_fraction and "%" not in label else label
 
 
 def distinct_labels(names: Sequence[str], noun: str, *, width: int, lines: int) -> list[str]:

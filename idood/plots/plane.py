@@ -1,6 +1,6 @@
 """Drawing models in the ID/OOD plane. Each function takes Axes, and draws one layer on them.
 
-A table here has the columns `x` and `y` to draw, and for paths `run` and `epoch`.
+A table here has the columns `x` and `y` to draw, and for paths `trajectory` and `epoch`.
 """
 
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from idood.analysis.trends import probit
 from idood.plots.style import BLUE, GREEN, INK, PINK, RED
 
 DENSE = 500  # Dots, from which they are drawn small, and as pixels in a PDF.
-MOST_PATHS = 60
+MAX_PATHS = 60
 Point = tuple[float, float]
 # The legend's words and the marker for the picks of each rule.
 _MARKS = {
@@ -52,10 +52,10 @@ def draw_dots(ax: Axes, rows: pd.DataFrame, colours: Any, label: str = "") -> Ax
 
 def draw_paths(ax: Axes, rows: pd.DataFrame, colour: Any = INK, label: str = "") -> Axes:
     """A line through each run in order of epoch, with an arrowhead at its end."""
-    runs = rows["run"].unique()
-    stride = -(-len(runs) // MOST_PATHS)
+    runs = rows["trajectory"].unique()
+    stride = -(-len(runs) // MAX_PATHS)
     for run in runs[::stride]:
-        path = rows[rows["run"] == run].groupby("epoch")[["x", "y"]].mean().to_numpy()
+        path = rows[rows["trajectory"] == run].groupby("epoch")[["x", "y"]].mean().to_numpy()
         if len(path) > 1:
             ax.plot(*path.T, color=colour, lw=0.7, alpha=0.8, label=label)
             draw_arrowhead(ax, path, colour)

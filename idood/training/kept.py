@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from idood.analysis.selection import RULES
+from idood.analysis.selection import STANDARD_RULES
 from idood.atomic import atomic_write, write_json
 from idood.errors import DataError
 from idood.local_disk import stored_or_twin
@@ -101,7 +101,7 @@ class KeptNetwork:
         table = pd.DataFrame(rows)
         chosen = {
             epoch
-            for rule in RULES
+            for rule in STANDARD_RULES
             if rule.applies_to(table)
             for epoch in rule.first_picks(table, ["method"])["epoch"]
         }

@@ -45,14 +45,14 @@ def test_a_wrong_yes_from_an_unsized_test_set_is_flagged_and_its_size_settles_it
     fooled = [(table, found) for table, found in reports if found["tradeoff"] == "yes"]
     assert fooled
     for table, found in fooled:
-        assert found["n_ood_to_explain"] >= 500 and "--n-ood 500" in " ".join(found["warnings"])
+        assert found["n_ood_to_explain"] >= 500 and "n_ood=500" in " ".join(found["warnings"])
         assert idood.audit(table, n_ood=500).to_dict()["obstacle"] == "small OOD test set"
 
 
 def test_intervals_cover():
     kinds = ["unrelated random walks", "12 settings × 3 seeds × 10 epochs, likewise"]
     counts = pd.concat([coverage(kind, range(60)) for kind in kinds]).groupby("family").sum()
-    assert len(counts) == 9 and (counts["covered"] / counts["given"]).min() > 0.88
+    assert len(counts) == 11 and (counts["covered"] / counts["given"]).min() > 0.88
 
 
 @pytest.mark.parametrize("kind", WORLDS)

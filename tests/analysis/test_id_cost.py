@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from idood.analysis.id_cost import cost_of_choosing_by_id
+from idood.analysis.estimate import Estimate
+from idood.analysis.gains import costs_of_choosing_by_id
 from idood.analysis.threshold import explained_by_threshold, share_called_positive
 from idood.companion.verdicts import judge_trade_off
 
@@ -23,13 +24,13 @@ def test_the_shuffled_cost_is_the_mean_over_real_shuffles():
     ood = table.sort_values("seed")["ood_acc"].to_numpy().reshape(10, 40)
     picks = rng.permuted(np.broadcast_to(ood, (4000, 10, 40)), axis=2)[..., 0]
     expected = 100 * (ood.max(axis=1) - picks).mean()
-    found = cost_of_choosing_by_id(table, "seed").cost_if_shuffled.mean
+    found = costs_of_choosing_by_id(table, "seed")["cost_if_shuffled"].mean()
     assert found == pytest.approx(expected, abs=0.08)
 
 
 def test_with_no_relation_there_is_always_a_cost_and_seldom_a_trade_off():
-    costs = [cost_of_choosing_by_id(models(lambda q: 0.6 + 0 * q, n), "seed") for n in range(100)]
-    assert min(cost.cost.low for cost in costs) > 0
+    costs = [costs_of_choosing_by_id(models(lambda q: 0.6 + 0 * q, n), "seed") for n in range(100)]
+    assert min(Estimate.of(cost["cost"]).low for cost in costs) > 0
     assert sum(judge_trade_off("", cost).verdict == "agrees" for cost in costs) <= 6
 
 
@@ -43,13 +44,13 @@ def test_with_no_relation_there_is_always_a_cost_and_seldom_a_trade_off():
     ids=["falling", "falling only at the top", "rising"],
 )
 def test_verdicts_on_a_trade_off(ood_of, if_expected, if_not):
-    cost = cost_of_choosing_by_id(models(ood_of), "seed")
+    cost = costs_of_choosing_by_id(models(ood_of), "seed")
     assert judge_trade_off("", cost).verdict == if_expected
     assert judge_trade_off("", cost, expected=False).verdict == if_not
 
 
 def test_one_unit_gives_no_verdict():
-    cost = cost_of_choosing_by_id(models(lambda q: 0.8 - 0.3 * q, units=1), "seed")
+    cost = costs_of_choosing_by_id(models(lambda q: 0.8 - 0.3 * q, units=1), "seed")
     assert judge_trade_off("", cost).verdict == "inconclusive"
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import idood
-from idood.analysis import selection
+from idood.analysis import recommendation, selection
 from idood.analysis.calibration import simulate_sweep
-from idood.analysis.selection import BEST_ID, BEST_OOD_VALIDATION, SelectionRule
+from idood.analysis.selection import BEST_ID, BEST_OOD_VALIDATION
 
 TABLE = pd.DataFrame(
     [
@@ -28,15 +28,11 @@ def test_a_missing_merit_is_never_picked():
     assert BEST_OOD_VALIDATION.picks(TABLE, ["run"]).index.tolist() == [2]
 
 
-def test_a_rule_added_to_the_list_is_in_the_audit():
-    table = simulate_sweep("within runs").assign(loss=lambda rows: rows["epoch"].map(str))
-    selection.RULES.append(
-        SelectionRule("lowest loss", lambda rows: -rows["loss"], needs=("loss",))
-    )
-    try:
-        added = idood.audit(table).to_dict()["selection"]["within_runs"][-1]
-        assert "lowest loss" not in str(idood.audit(table.drop(columns="loss")))
-    finally:
-        selection.RULES.pop()
-    assert added["rule"] == "lowest loss"
-    assert added["ood"] == pytest.approx(table.query("epoch == 1")["ood_acc"].mean())
+def test_a_rule_added_to_the_list_is_in_the_audit(monkeypatch):
+    table = simulate_sweep("within runs")
+    worst = selection.Rule("worst ID", lambda rows, groups: -rows["id_acc"])
+    monkeypatch.setattr(recommendation, "RULES", [*selection.RULES, worst])
+    added = idood.audit(table).to_dict()["selection"]["within_runs"][-1]
+    lowest = table["id_acc"] == table.groupby("run")["id_acc"].transform("min")
+    assert added["rule"] == "worst ID"
+    assert added["ood"] == pytest.approx(table[lowest].groupby("run")["ood_acc"].mean().mean())

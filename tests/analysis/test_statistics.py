@@ -6,11 +6,17 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import idood
-from idood.analysis import checks, outcomes, sampling_noise, trends
+from idood.analysis import checks, noise, trends
+from idood.analysis.recommendation import outcomes, rules_for
 from idood.analysis.scores import Scores
 from idood.analysis.worlds import simulate_sweep
 
 seeds = st.integers(0, 10_000)
+
+
+def within_runs(table):
+    models = Scores.from_table(table)
+    return outcomes(models, rules_for(models), within_runs=True)
 
 
 def rough(seed):
@@ -58,22 +64,24 @@ def test_within_run_choices_equal_a_paired_t_test(seed):
         best = table[column] == table.groupby("run")[column].transform("max")
         return table[best].groupby("run")["ood_acc"].mean()
 
-    found = outcomes.outcomes_within_runs(Scores.from_table(table))
-    by_id, last, oracle = found.by_rule.values()
-    assert (by_id.ood, oracle.ood) == pytest.approx(
+    found = within_runs(table)
+    by_id, last, oracle = (found[rule] for rule in ("best ID", "last epoch", "oracle"))
+    assert (by_id.ood.mean, oracle.ood.mean) == pytest.approx(
         (chosen("id_acc").mean(), chosen("ood_acc").mean())
     )
     gains = chosen("epoch") - chosen("id_acc")
     if (gains != 0).sum() >= 5:
         expected = stats.ttest_1samp(gains, 0).confidence_interval()
-        assert last.gain_interval == pytest.approx(tuple(expected))
+        assert last.gain.interval == pytest.approx(tuple(expected))
     else:
-        assert last.gain_interval is None
+        assert last.gain.interval is None
     halves = [
         rows.nlargest((len(rows) + 1) // 2, "id_acc", keep="all")["ood_acc"].mean()
         for _, rows in table.groupby("run")
     ]
-    assert found.random.ood == pytest.approx(np.mean(halves))
+    assert found["random pick from the better half by ID"].ood.mean == pytest.approx(
+        np.mean(halves)
+    )
 
 
 def test_the_last_of_several_models_in_a_run_is_the_best_id_of_them():
@@ -81,8 +89,7 @@ def test_the_last_of_several_models_in_a_run_is_the_best_id_of_them():
     table = pd.DataFrame(rows, columns=["run", "head", "epoch"])
     table["id_acc"] = 0.7 + 0.01 * table["epoch"] + 0.1 * table["head"]
     table["ood_acc"] = 0.7 - 0.2 * table["head"]
-    found = outcomes.outcomes_within_runs(Scores.from_table(table))
-    assert found.by_rule["last epoch"].gain == 0
+    assert within_runs(table)["last epoch"].gain.mean == 0
 
 
 def test_the_line_through_settings_equals_a_regression_on_their_means():
@@ -90,7 +97,7 @@ def test_the_line_through_settings_equals_a_regression_on_their_means():
     means = table.groupby("setting").mean()
     line = stats.linregress(means["id_acc"], means["ood_acc"])
     (check,) = checks.level_checks(Scores.from_table(table))
-    width = 12**0.5 * means["id_acc"].std(ddof=0)
+    width = min(12**0.5 * means["id_acc"].std(ddof=0), np.ptp(means["id_acc"]))
     assert (check.n_units, check.drop.degrees_of_freedom) == (6, 4)
     assert check.drop.mean == pytest.approx(-line.slope * width)
     assert check.drop.error >= line.stderr * width * (1 - 1e-9)
@@ -100,8 +107,8 @@ def test_the_line_through_settings_equals_a_regression_on_their_means():
 def test_a_test_sets_size_shows_in_its_scores_unless_they_are_rounded(size, seed):
     scores = np.random.default_rng(seed).integers(size // 2, size, 60) / size
     expected = None if size in (100, 1000) else size
-    assert sampling_noise.apparent_size(scores.astype(np.float32).astype(float)) == expected
-    assert sampling_noise.apparent_size(np.random.default_rng(seed).random(60).round(3)) is None
+    assert noise.apparent_size(scores.astype(np.float32).astype(float)) == expected
+    assert noise.apparent_size(np.random.default_rng(seed).random(60).round(3)) is None
 
 
 @pytest.mark.parametrize("scope", ["across runs", "within runs"])
@@ -119,6 +126,17 @@ def test_slope_check_equals_refitting_without_each_run(scope):
     )
 
 
+@given(seeds, st.integers(2, 6))
+def test_a_quoted_drop_stays_within_the_range_of_the_data(seed, n_clusters):
+    rng = np.random.default_rng(seed)
+    x = rng.choice(rng.uniform(0.6, 0.9, n_clusters), 40) + rng.normal(0, 0.001, 40)
+    y = 0.5 + 0.1 * (x < np.median(x)) + rng.normal(0, 0.001, 40)
+    table = pd.DataFrame({"run": np.arange(40) // 4, "id_acc": x, "ood_acc": y})
+    models = Scores.from_table(table)
+    for check in [*checks.slope_checks(models), *checks.level_checks(models)]:
+        assert abs(check.drop.mean) <= np.ptp(y) + 1e-12 and check.id_range <= np.ptp(x)
+
+
 def test_copies_of_a_checkpoint_are_no_new_evidence():
     for seed in range(10):
         table = simulate_sweep("unrelated random walks", seed=seed)
@@ -129,7 +147,7 @@ def test_copies_of_a_checkpoint_are_no_new_evidence():
 
 
 def test_expected_maximum_has_its_closed_forms():
-    found = [outcomes.expected_maximum(n) for n in (1, 2, 3)]
+    found = [noise.expected_maximum(n) for n in (1, 2, 3)]
     assert found == pytest.approx([0, 1 / np.sqrt(np.pi), 1.5 / np.sqrt(np.pi)], abs=1e-4)
 
 
@@ -140,5 +158,5 @@ def test_oracle_noise_predicts_the_lead_among_equal_models():
     )
     lead = table.groupby("run")["ood_acc"].max().mean() - 0.7
     for n_ood in (1000, None):  # From the test set's size, or else from the jitter.
-        noise = idood.audit(table, n_ood=n_ood).to_dict()["oracle_noise"]
-        assert noise["within_runs"] == pytest.approx(lead, rel=0.1)
+        found = idood.audit(table, n_ood=n_ood).to_dict()["oracle_noise"]
+        assert found["within_runs"] == pytest.approx(lead, rel=0.1)

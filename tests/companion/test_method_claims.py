@@ -24,7 +24,7 @@ def test_the_oracle_never_counts():
     table = runs(-1, 1e-5)  # With no noise at all, the runs would be copies.
     table.loc[table["method"] == "label-shift-oracle", "id_acc"] += 0.1
     judgement = claims.judge_model(table, "m")
-    assert judgement.verdict == "agrees" and "falls by 4.9 points" in judgement.evidence
+    assert judgement.verdict == "agrees" and "worsens by 4.0 points" in judgement.evidence
 
 
 def test_a_reversal_swaps_the_domains_within_each_class():

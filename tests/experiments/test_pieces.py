@@ -8,9 +8,10 @@ from scipy.special import ndtr, ndtri
 from sklearn.linear_model import LogisticRegression
 
 from idood import IdoodError
-from idood.analysis import label_free
+from idood.analysis import selection
 from idood.analysis.added_feature import AddedFeature
 from idood.analysis.agreement import accuracy_on_the_line, agreement
+from idood.analysis.threshold import refitted_threshold
 from idood.data.recolour import Recolouring, tissue_moments
 from idood.training.ridge import ridge_path
 
@@ -92,10 +93,10 @@ def test_no_threshold_beats_the_refitted_one(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(2, size=30)
     margins = (labels + rng.normal(2, 1, 30)).round(1)
-    cut = label_free.refitted_threshold(margins, labels)
+    cut = refitted_threshold(margins, labels)
     best = max(((margins > other) == labels).sum() for other in np.arange(-5.05, 9, 0.1))
     assert ((margins > cut) == labels).sum() == best
-    assert label_free.refitted_threshold(labels - 0.1, labels) == 0
+    assert refitted_threshold(labels - 0.1, labels) == 0
 
 
 def test_each_rule_picks_the_row_that_was_made_for_it():
@@ -111,9 +112,9 @@ def test_each_rule_picks_the_row_that_was_made_for_it():
         }
     )
     rules = {
-        2: label_free.EARLY_STOPPING,
-        3: label_free.matching_shares(),
-        4: label_free.matching_shares({"a": 0.15, "b": 0.85}),
-        1: label_free.CONFIDENCE,
+        2: selection.EARLY_STOPPING,
+        3: selection.matching_shares(),
+        4: selection.matching_shares({"a": 0.15, "b": 0.85}),
+        1: selection.CONFIDENCE,
     }
-    assert [label_free.choice_of(rule, table).name for rule in rules.values()] == list(rules)
+    assert [rule.position(table) for rule in rules.values()] == list(rules)

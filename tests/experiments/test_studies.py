@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 import idood
-from idood.analysis.label_free import gains_over_best_id
+from idood.analysis.gains import gains_over_best_id
 from idood.data.split import Split
 from idood.data.task import PinnedTask
 from idood.errors import InputError

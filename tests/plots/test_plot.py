@@ -72,9 +72,44 @@ def test_where_lower_is_better_the_best_is_the_lowest():
     assert marks(ax)["best OOD"] == [[0.88, 0.50]]
 
 
-def test_the_oracles_rows_are_drawn_if_they_are_given():
-    rows = idood.load_results("arxiv-archive").query("method == 'label-shift-oracle'")
-    assert len(idood.plot(rows).collections[0].get_offsets()) == len(rows) > 0
+def test_the_front_is_a_line_in_each_panel_and_other_oracle_rows_are_not_drawn():
+    rng = np.random.default_rng(0)
+    kinds = [("erm", 0, np.nan), ("front-shuffled", 0, 0.5), ("front", 0, 1), ("front", 1, 0)]
+    table = pd.DataFrame(
+        {
+            "backbone": backbone,
+            "method": method,
+            "seed": 0,
+            "head": head,
+            "epoch": 1,
+            "alpha": alpha,
+        }
+        for backbone in range(3)
+        for method, head, alpha in kinds
+    )
+    table[["id_acc", "ood_acc"]] = rng.uniform(0.6, 0.9, (len(table), 2))
+    front = table[table["method"] == "front"].set_index(["backbone", "alpha"]).sort_index()
+    front = front[["id_acc", "ood_acc"]]
+    ax = idood.plot(table)
+    assert [line.get_label() for line in ax.lines] == ["attainable front"]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), front.groupby("alpha").mean())
+    assert sum(len(dots.get_offsets()) for dots in ax.collections) == 3
+    for backbone, ax in enumerate(idood.plot(table, facet="backbone")):
+        np.testing.assert_allclose(ax.lines[0].get_xydata(), front.loc[backbone])
+
+
+def test_test_sets_get_a_panel_each_and_lost_rows_are_announced():
+    table = pd.concat(
+        [TABLE.assign(dataset="x"), TABLE.assign(dataset="y", id_acc=TABLE["id_acc"] / 2)]
+    )
+    assert [ax.get_title() for ax in idood.plot(table)] == ["dataset x", "dataset y"]
+    with pytest.warns(UserWarning, match="Rows left out: 1 "):
+        idood.plot(TABLE.assign(id_acc=TABLE["id_acc"].where(TABLE.index > 0)))
+
+
+def test_a_reports_figure_colours_the_methods():
+    dots = idood.audit("diabetes130").plot().axes[0].collections
+    assert len({tuple(part.get_facecolor()[0]) for part in dots if len(part.get_offsets()) > 1}) > 2
 
 
 @pytest.mark.parametrize("route", ["save", "savefig"])

@@ -25,7 +25,7 @@ def runs_of():
 
     def find(source, **options):
         parsed = parse_input(source, **options)
-        models = parsed.scores(parsed.roles.ood[0]).table.round(6)
+        models = pd.DataFrame(parsed.scores(parsed.roles.ood[0]).columns).round(6)
         runs = models.sort_values(["epoch", "id_acc"]).groupby("run")
         return sorted(rows[["id_acc", "ood_acc"]].to_numpy().tolist() for _, rows in runs)
 

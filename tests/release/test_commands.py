@@ -23,7 +23,7 @@ FLAGS = {
     "run": "--scale --out --similarity --backbones --device --workers --scheduler",
     "status": "--json",
     "audit": "--id --ood --run --step --ood-val --group --n-id --n-ood --lower-is-better --unit "
-    "--sheet --seed --json --html",
+    "--sheet --json --html",
     "figures": "--out",
     "bench": "--json",
 }
@@ -65,7 +65,7 @@ def test_audit(stored):
     printed = command(
         "audit sweep.xlsx --id a --ood b --ood wrong --run job --run all --step t --ood-val c "
         "--group half --group all --n-id 5000 --n-ood 5000 --n-ood 4000 --lower-is-better wrong "
-        "--unit wrong=percent --unit b=fraction --sheet runs --seed 1 --json --html page.html"
+        "--unit wrong=percent --unit b=fraction --sheet runs --json --html page.html"
     )
     found = json.loads(printed)
     assert (found["n_runs"], len(found["panels"]), found["lower_is_better"]) == (12, 4, ["wrong"])

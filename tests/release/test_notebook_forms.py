@@ -20,7 +20,7 @@ COLUMNS = [f"{role}_column" for role in ("id", "ood", "run", "step", "ood_val")]
 PARAMETERS = {
     **{name: {"study": study, **TRAINING} for name, study in STUDIES.items()},
     "other_datasets": {"text_study": "arxiv-archive", "image_study": "pcam-confounded", **TRAINING},
-    "published": {"seed": 0},
+    "published": {},
     "scorecard": {"instead": {}},
     "theory": {"repeats": 100, "seed": 0},
     "your_runs": {"path": "", "upload": False, **dict.fromkeys([*COLUMNS, "n_id", "n_ood"])},

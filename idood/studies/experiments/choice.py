@@ -9,10 +9,16 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from idood.analysis import label_free
 from idood.analysis.agreement import accuracy_on_the_line, agreement
-from idood.analysis.label_free import choice_of, refitted_threshold
-from idood.analysis.selection import BEST_ID, ORACLE
+from idood.analysis.selection import (
+    BEST_ID,
+    LABEL_FREE_RULES,
+    ORACLE,
+    RANDOM_PICK,
+    SHIFTED_VALIDATION,
+    best_on,
+)
+from idood.analysis.threshold import refitted_threshold
 from idood.data.split import UNLABELLED, Split
 from idood.data.task import Task
 from idood.studies.experiments.candidates import Candidates, Probes, heads_of_seed
@@ -20,15 +26,7 @@ from idood.studies.experiments.frozen import Frozen
 from idood.studies.experiments.recoloured import FULLY_RECOLOURED, Recoloured
 from idood.training.evaluation import Evaluation
 
-_LABEL_FREE = [
-    BEST_ID,
-    label_free.EARLY_STOPPING,
-    label_free.matching_shares(),
-    label_free.CONFIDENCE,
-    label_free.THRESHOLDED_CONFIDENCE,
-    label_free.ON_THE_LINE,
-    label_free.best_on(label_free.SHIFTED_VALIDATION, f"{FULLY_RECOLOURED}_acc"),
-]
+_LABEL_FREE = [BEST_ID, *LABEL_FREE_RULES, best_on(SHIFTED_VALIDATION, f"{FULLY_RECOLOURED}_acc")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +71,18 @@ class Choice:
         prevalence: float,
     ) -> Iterator[dict[str, Any]]:
         labels = task.splits["ood"].labels
-        yield _row("random pick", table.mean(numeric_only=True)) | {"epoch": 1}
+        yield _row(RANDOM_PICK.name, RANDOM_PICK.picks(table).mean(numeric_only=True)) | {
+            "epoch": 1
+        }
         for rule in (*_LABEL_FREE, ORACLE):
-            yield _row(rule.name, choice_of(rule if rule.applies_to(table) else BEST_ID, table))
-        best = choice_of(BEST_ID, table)
+            usable = rule if rule.applies_to(table) else BEST_ID
+            yield _row(rule.name, table.iloc[usable.position(table)])
+        best = table.iloc[BEST_ID.position(table)]
         own = margins[table.index.get_loc(best.name)]
         for budget in self.budgets:
             some = seen[:budget]
             on_labels = ((margins[:, some] > 0) == labels[some]).mean(axis=1)
-            picked = choice_of(label_free.best_on("", "right"), table.assign(right=on_labels))
+            picked = table.iloc[best_on("", "right").position(table.assign(right=on_labels))]
             yield _row("selection", picked, budget)
             moved = own - refitted_threshold(own[some], labels[some])
             accuracy = _accuracy(moved[None], labels, seen, prevalence).item()

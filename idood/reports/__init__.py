@@ -1,0 +1,5 @@
+"""From a Sweep to a report: `audit`, `compare` and `choose`.
+
+`panels` cuts a sweep into test sets. The findings on each are rendered through `templates/`, where
+audit.jinja and compare.jinja hold the words, and one layout for each format holds the look.
+"""

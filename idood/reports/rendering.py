@@ -1,0 +1,157 @@
+"""What an audit and a comparison share: their exports, rendered through the templates."""
+
+import base64
+import html
+import inspect
+import math
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from idood.reading import Sweep, spell
+from idood.reports import wording
+from idood.reports.escaping import latex_text, markdown_text, one_line, printable
+from idood.reports.panels import how_it_was_read
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+WIDTH = 100
+MAX_LINES, MAX_LINES_FOR_SEVERAL = 20, 30
+
+
+def _wrap(text: str, marker: str = "") -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, marker, " " * len(marker), break_on_hyphens=False)
+    return wrapper.fill(one_line(text))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in cells)
+
+
+def _without_empty_columns(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    columns = [cells for cells in zip(*rows, strict=True) if any(cells[1:])]
+    return list(zip(*columns, strict=True))
+
+
+def _png(figure: "Figure") -> str:
+    from idood.plots.style import to_png  # Matplotlib is slow to import.
+
+    return base64.b64encode(to_png(figure)).decode()
+
+
+# Nothing is escaped automatically: templates write plain text, which the layout escapes whole.
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("idood.reports"),
+    extensions=["jinja2.ext.do"],
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals["spell"] = spell
+TEMPLATES.filters |= dict(inspect.getmembers(wording, inspect.isfunction)) | {
+    "one_line": one_line,
+    "printable": printable,
+    "wrap": _wrap,
+    "without_empty_columns": _without_empty_columns,
+    "aligned": _aligned,
+    "markdown": markdown_text,
+    "latex": latex_text,
+    "html": lambda text: html.escape(one_line(text)),
+    "png": _png,
+}
+
+
+def macros(name: str) -> Any:
+    return TEMPLATES.get_template(f"{name}.jinja").module
+
+
+@dataclass(frozen=True, repr=False)
+class BaseReport(ABC):
+    """Print it, or leave it as the last line of a notebook cell."""
+
+    template: ClassVar[str]
+    sweep: Sweep
+
+    @property
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """What the analysis adds to the warnings on how the table was read."""
+
+    @property
+    @abstractmethod
+    def n_panels(self) -> int: ...
+
+    @abstractmethod
+    def _findings(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def plot(self) -> "Figure": ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every finding, as plain data that is valid JSON. What cannot be computed is None."""
+        read = how_it_was_read(self.sweep)
+        read["warnings"] = [*read["warnings"], *self.warnings]
+        return _as_json({"format_version": FORMAT_VERSION, **self._findings(), **read})
+
+    def to_text(self, *, details: bool = False) -> str:
+        """The report as it prints, or with `details` in full."""
+        limit = MAX_LINES if self.n_panels == 1 else MAX_LINES_FOR_SEVERAL
+        for n_warnings in range(4, 0, -1):
+            text = self._render("text", details=details, n_warnings=None if details else n_warnings)
+            text = text.replace("\n\n\n", "\n\n")
+            if details or len(text.splitlines()) <= limit:
+                break
+        return text
+
+    def to_markdown(self) -> str:
+        """The findings and their tables as Markdown, with your own labels escaped."""
+        return self._render("markdown") + "\n"
+
+    def to_latex(self) -> str:
+        """The tables, for the packages booktabs and graphicx, with your own labels escaped."""
+        return self._render("latex") + "\n"
+
+    def to_html(self) -> str:
+        """The full report as a page that needs no other file and runs no script."""
+        return macros("html").document(self._repr_html_(), self.template)
+
+    def _repr_html_(self) -> str:
+        return macros("html").fragment(self._render("html", details=True))
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _render(self, layout: str, *, details: bool = False, n_warnings: int | None = None) -> str:
+        template = TEMPLATES.get_template(f"{self.template}.jinja")
+        return template.render(
+            report=self,
+            read=how_it_was_read(self.sweep),
+            layout=layout,
+            page=macros(layout),
+            details=details,
+            n_warnings=n_warnings,
+        ).strip()
+
+
+def _as_json(value: Any) -> Any:
+    """A copy in Python's own types, with None for any number that is not finite."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
