@@ -3,19 +3,23 @@
 Usage: python -m idood.analysis.comparison_rates [NUMBER OF TRIALS]
 """
 
+import itertools
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from idood.analysis.comparison_worlds import WORLDS, World
-from idood.analysis.contrast import ABOVE, BELOW, LEVEL, TOLERANCE, Contrast, contrast
+from idood.analysis.contrast import ABOVE, BELOW, LEVEL, TOLERANCE, Contrast, contrast, overall
 from idood.analysis.estimate import Interval
+from idood.analysis.gains import method_gain
 from idood.analysis.noise import Scale
-from idood.analysis.selection import RULES
+from idood.analysis.scores import Scores
+from idood.analysis.selection import RANDOM_PICK, RULES
 
 FIRST_SEED = 700_000
 GAIN = 0.03
@@ -26,7 +30,8 @@ MANY_RUNS = 20_000
 class Rates:
     """Shares of trials. `wrong` counts a trial if any method gets a false answer.
 
-    `coverage` is by interval, among the trials that gave one. A rule has two, as `MethodGain` has.
+    `coverage` is by interval, among the trials that gave one, in a world with no gain.
+    A rule has two, as `MethodGain` has.
     """
 
     answers: dict[str, float]
@@ -71,7 +76,7 @@ def true_gains(world: World) -> dict[str, float]:
 
 
 def measure(world: World, seeds: range) -> Rates:
-    truth = true_gains(world)
+    truth = {} if world.gain else true_gains(world)
     is_right = {
         ABOVE: world.gain > 0,
         BELOW: world.gain < 0,
@@ -83,7 +88,7 @@ def measure(world: World, seeds: range) -> Rates:
         answers.append(found[0].answer.name)
         wrong.append(not all(is_right.get(each.answer.name, True) for each in found))
         for name, interval in _intervals(found[0]).items():
-            if interval:
+            if interval and truth:
                 covered[name].append(interval[0] <= truth[name] <= interval[1])
     return Rates(
         answers={answer: answers.count(answer) / len(seeds) for answer in set(answers)},
@@ -101,8 +106,30 @@ def _intervals(found: Contrast) -> dict[str, Interval | None]:
     return intervals
 
 
-def main(trials: int = 1_000) -> None:
-    """Print a Markdown table. Half as many trials are run with a gain as without."""
+def signs_across_test_sets(
+    seeds: range, *, gain: float, between_sets: float, same_runs: bool
+) -> np.ndarray:
+    """The verdicts of the test across 4 test sets, with 3 runs a side that scatter by a point.
+
+    The true gain on each test set has the standard deviation `between_sets`. With `same_runs`, one
+    set of runs is scored on them all, and each run is equally lucky on every one.
+    """
+    signs, runs, unknown = [], np.arange(3), np.full(3, np.nan)
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        scores = rng.normal(0.7, 0.01, (1 if same_runs else 4, 2, 3)) + np.zeros((4, 1, 1))
+        scores[:, 1] += rng.normal(gain, between_sets, (4, 1))
+        gains = []
+        for number, sides in enumerate(scores):
+            baseline, method = (Scores(ood, ood, runs, unknown, unknown, runs) for ood in sides)
+            found = method_gain(RANDOM_PICK, baseline, method, paired=False)
+            gains.append((found, None if same_runs else number))
+        signs.append(overall(gains, 1).ood_sign)
+    return np.array(signs)
+
+
+def main(trials: int = 500) -> None:
+    """Print two Markdown tables. Half as many trials are run with a gain as without."""
     headings = ["world", "wrong", '"level"', "gain: found", "gain: wrong"]
     print(f"| {' | '.join(headings)} | covers: matched | answer's | worst rule |")
     print("|---" * 8 + "|")
@@ -121,6 +148,12 @@ def main(trials: int = 1_000) -> None:
             f"{min(coverage.values()):.1%}",
         ]
         tqdm.write(f"| {name} | {' | '.join(cells)} |")
+    print("\n| runs | spread of gains | wrong | gain: found |\n|---|---|---|---|")
+    for same_runs, spread in itertools.product((False, True), (0, 0.01, 0.03)):
+        world_of = partial(signs_across_test_sets, seeds, between_sets=spread, same_runs=same_runs)
+        wrong, found = np.mean(world_of(gain=0) != 0), np.mean(world_of(gain=GAIN) > 0)
+        runs = "shared" if same_runs else "separate"
+        print(f"| {runs} | {100 * spread:g} | {wrong:.1%} | {found:.0%} |")
 
 
 if __name__ == "__main__":

@@ -79,9 +79,13 @@ def looks_constant(models: Scores) -> np.ndarray:
     """Marks poor models whose scores repeat exactly, or are both 50%."""
     # Good models can tie by chance, where scores are dense. Poor ones tie by ignoring the input.
     poor = models.id < models.id.min() + 0.25 * np.ptp(models.id)
-    if not poor.any():
-        return poor
-    pairs = pd.DataFrame({"id": models.id, "ood": models.ood})
-    repeats = pairs.groupby(["id", "ood"])["id"].transform("size").to_numpy()
-    is_repeated = repeats >= max(3, 0.1 * poor.sum(), 2 * np.median(repeats[~poor]))
-    return poor & (is_repeated | ((models.id == 0.5) & (models.ood == 0.5)))
+    pairs = models.id + 1j * models.ood
+    is_repeated, least = np.zeros(len(models), bool), max(3, 0.1 * poor.sum())
+    if (repeats := _repeats(pairs[poor])).max(initial=0) >= least:
+        is_repeated[poor] = repeats >= max(least, 2 * np.median(_repeats(pairs[~poor])))
+    return is_repeated | (poor & (pairs == 0.5 + 0.5j))
+
+
+def _repeats(values: np.ndarray) -> np.ndarray:
+    codes = pd.factorize(values)[0]
+    return np.bincount(codes)[codes]

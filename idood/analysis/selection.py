@@ -125,6 +125,8 @@ def _id_at_first_epoch(table: Table, groups: np.ndarray) -> np.ndarray:
 
 def _in_better_half(table: Table, groups: np.ndarray) -> np.ndarray:
     scores = _values(table, "id_acc")
+    if not groups.any():
+        return np.where(scores >= np.nanmedian(scores), 0, np.nan)
     medians = pd.Series(scores).groupby(groups).transform("median").to_numpy()
     return np.where(scores >= medians, 0, np.nan)
 

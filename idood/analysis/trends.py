@@ -44,7 +44,9 @@ def span(values: np.ndarray) -> float:
 
 def pareto_front(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Positions of the points that no other beats on one score without losing on the other."""
-    order = np.lexsort((-y, -x))
+    pivot = np.argmax(x + y)  # It beats most points, which then need no sorting.
+    others = np.flatnonzero((x >= x[pivot]) | (y >= y[pivot]))
+    order = others[np.lexsort((-y[others], -x[others]))]
     best_so_far = np.maximum.accumulate(y[order])
     return order[np.append(True, np.diff(best_so_far) > 0)]
 

@@ -31,12 +31,6 @@ SIGNATURES = {
         | {"shared_order": False, "device": "auto", "progress": True},
     ),
     "diversity_loss": ("heads features", "", {"similarity": "squared"}),
-    "audit": (
-        "table",
-        "",
-        dict.fromkeys(["id", "ood", "run", "step", "ood_val", "n_id", "n_ood", "group"])
-        | {"seed": 0, "lower_is_better": None, "units": None, "sheet": None},
-    ),
     "theory.risks": ("", MODEL, {}),
     "theory.threshold": ("", f"{MODEL} new_var_id", {}),
     "theory.simulate": (
@@ -179,7 +173,6 @@ def test_every_argument_of_the_audit_and_every_form_of_its_report(stored):
         ood_val="c",
         n_id=5000,
         n_ood=[5000, 4000],
-        seed=1,
         group="half",
         lower_is_better=["wrong"],
         units={"wrong": "percent"},
