@@ -12,11 +12,11 @@ from idood.errors import IdoodError, needs_training_extra
 if TYPE_CHECKING:
     from idood import theory
     from idood.data.task import Task
-    from idood.plots.plot import plot
     from idood.reading import read
     from idood.reports.audit import audit
     from idood.reports.choose import choose
     from idood.reports.compare import compare
+    from idood.reports.plot import plot
     from idood.results.store import load_metadata, load_results
     from idood.scoring import score
     from idood.studies.reload import load_classifier, load_logits
@@ -54,7 +54,7 @@ _MODULES = {
     "load_logits": "idood.studies.reload",
     "load_metadata": "idood.results.store",
     "load_results": "idood.results.store",
-    "plot": "idood.plots.plot",
+    "plot": "idood.reports.plot",
     "read": "idood.reading",
     "run_study": "idood.studies.run",
     "score": "idood.scoring",

@@ -95,7 +95,7 @@ book.show(
 # ## Get a verdict
 #
 # [The audit](your_runs.ipynb) recommends a model, and asks whether gaining ID accuracy costs OOD
-# accuracy by more than noise would. Print `report` for all of its findings.
+# accuracy by more than noise would. Print `report` for its main findings.
 
 # %%
 report = idood.audit(run)

@@ -21,8 +21,9 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 #
 # You need a table with a row per checkpoint, holding an ID score, an OOD score, and ideally the
 # run and epoch that it came from. With a separate OOD validation score, the audit can recommend a
-# better model. The log folders of most training tools will also do. Nothing is trained, and your
-# data is not sent anywhere.
+# better model, and `idood.score` computes all of these scores in your own training loop. The log
+# folders of most training tools will also do. Nothing is trained, and your data is not sent
+# anywhere.
 #
 # From a terminal, it is one command:
 #
@@ -121,7 +122,7 @@ book.show_table(rates, {})
 #
 # `report.to_dict()` has every number, `idood.plot(report)` the figure, and `report.to_html()` a
 # page to share. For a paper, there are `to_frame()`, `to_markdown()` and `to_latex()`, and
-# `idood.compare(table, by="method", baseline="erm")` asks whether your method is above a baseline's
-# front. The reference pages give [the method and its error rates](../book/reference/audit.md), and
-# [the formats](../book/reference/logs.md). If you have data but no runs yet,
+# `idood.compare(table, by="method", baseline="erm")` asks whether your method beats a baseline ID
+# and OOD. The reference pages give [the method and its error rates](../book/reference/audit.md),
+# and [the formats](../book/reference/logs.md). If you have data but no runs yet,
 # [the next chapter](your_data.ipynb) makes the table.

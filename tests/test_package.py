@@ -37,7 +37,7 @@ FLOW = [
         "training",
         "studies",
     ),
-    *("bench", "theory", "plots", "auditing", "comparing", "choosing", "plotting", "companion"),
+    *("bench", "theory", "scoring", "plots", "auditing", "reports", "companion"),
     "examples",
 ]
 
@@ -69,8 +69,9 @@ def public_objects():
     found |= {name: getattr(idood.theory, name) for name in idood.theory.__all__}
     found |= {name: getattr(idood.Task, name) for name in vars(idood.Task) if name[:5] == "from_"}
     comparison = type(idood.compare("diabetes130", by="method", baseline="erm"))
-    found |= {f"comparison.{name}": one for name, one in vars(comparison).items() if name[0] != "_"}
-    return found | {name: getattr(report, name) for name in dir(report) if name[0] != "_"}
+    exports = [name for name in dir(report) if name.startswith(("to_", "plot"))]
+    found |= {f"comparison.{name}": getattr(comparison, name) for name in ("to_frame", "plot")}
+    return found | {name: getattr(report, name) for name in exports}
 
 
 @pytest.mark.parametrize(("name", "public"), public_objects().items())

@@ -120,11 +120,11 @@ def signs_across_test_sets(
         scores = rng.normal(0.7, 0.01, (1 if same_runs else 4, 2, 3)) + np.zeros((4, 1, 1))
         scores[:, 1] += rng.normal(gain, between_sets, (4, 1))
         gains = []
-        for number, sides in enumerate(scores):
+        for sides in scores:
             baseline, method = (Scores(ood, ood, runs, unknown, unknown, runs) for ood in sides)
-            found = method_gain(RANDOM_PICK, baseline, method, paired=False)
-            gains.append((found, None if same_runs else number))
-        signs.append(overall(gains, 1).ood_sign)
+            gains.append(method_gain(RANDOM_PICK, baseline, method, paired=False))
+        test = overall(gains, [None] * 4 if same_runs else range(4), 1)
+        signs.append(np.sign(test.gain.mean) * (test.p_value < 0.05))
     return np.array(signs)
 
 

@@ -158,40 +158,42 @@ def average_of(estimates: Sequence[Estimate], groups: Sequence[object]) -> Estim
 
 @dataclass(frozen=True)
 class Overall:
-    """A method's mean gains across test sets, with signs as in a `Contrast`."""
+    """A method's mean gains on several test sets, with errors over runs and signs as in `Contrast`.
+
+    `across_sets` is the OOD gain again, with the error that holds for further test sets.
+    """
 
     id_gain: Estimate
     gain: Estimate
     id_sign: int
     ood_sign: int
+    across_sets: Estimate
     n_ahead: int
     n_test_sets: int
 
     @property
     def p_value(self) -> float:
-        """Two-sided, for the OOD gain."""
-        return 2 * min(self.gain.p_value, (-self.gain).p_value)
+        """Of the two-sided test across test sets."""
+        return 2 * min(self.across_sets.p_value, (-self.across_sets).p_value)
 
 
-def overall(gains: Sequence[tuple[MethodGain, object]], n_comparisons: int) -> Overall:
-    """A paired t test with each test set as one sample, but never surer than the runs allow.
+def overall(gains: Sequence[MethodGain], groups: Sequence[object], n_comparisons: int) -> Overall:
+    """`groups` are as `average_of` takes them.
 
-    Each gain comes with its test set's group, as `average_of` takes those.
+    The test across test sets is a paired t test with each as one sample. It is never surer than the
+    runs allow, and there is none if the same one or two runs are scored on them all.
     """
-
-    def across(estimates: list[Estimate]) -> Estimate:
-        over_sets = Estimate.of([estimate.mean for estimate in estimates])
-        over_runs = average_of(estimates, [group for _, group in gains])
-        if np.isnan(over_runs.error) and len({group for _, group in gains}) == 1:
-            return over_runs  # The same one or two runs on every test set are no repeats.
-        return over_sets if over_sets.margin() >= np.nan_to_num(over_runs.margin()) else over_runs
-
-    id_gain = across([found.id_gain for found, _ in gains])
-    gain = across([found.gain for found, _ in gains])
-    signs = _sign(id_gain, n_comparisons), _sign(gain, n_comparisons)
-    return Overall(
-        id_gain, gain, *signs, sum(found.gain.mean > 0 for found, _ in gains), len(gains)
+    id_gain = average_of([found.id_gain for found in gains], groups)
+    gain = average_of([found.gain for found in gains], groups)
+    across_sets = Estimate.of([found.gain.mean for found in gains])
+    if gain.margin() > across_sets.margin() or (not gain.interval and len(set(groups)) == 1):
+        across_sets = gain
+    signs = (
+        _sign(id_gain, n_comparisons),
+        _sign(gain if gain.interval else across_sets, n_comparisons),
     )
+    n_ahead = sum(found.gain.mean > 0 for found in gains)
+    return Overall(id_gain, gain, *signs, across_sets, n_ahead, len(gains))
 
 
 def _run_length(models: Scores) -> float:

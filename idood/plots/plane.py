@@ -94,17 +94,16 @@ def draw_decision(
 ) -> Axes:
     """The recommended model, with an arrow to it from the model that is best ID."""
     label = f"recommended, by\n{rule}"
-    colour = BLUE if rule == selection.BEST_ID.name else RED
-    ax.plot(*chosen, "*", ms=14, color=colour, mec="white", mew=0.6, zorder=6, label=label)
+    ax.plot(*chosen, "*", ms=14, color=INK, mec="white", mew=0.6, zorder=6, label=label)
     ax.margins(0.07)
     for point, marker, size, colour, label in (
-        (best_id, "s", 120, BLUE, "best ID"),
+        (best_id, "s", 120, INK, "best ID"),
         (oracle, "o", 70, INK, "best OOD (reference)"),
     ):
         ax.scatter(*point, size, "none", marker=marker, edgecolors=colour, zorder=5, label=label)
     ax.axhline(random_ood, color=INK, ls=":", lw=1, label="random pick from the\nbetter half by ID")
     if chosen != best_id:
-        arrow = {"arrowstyle": "-|>", "color": RED, "lw": 1.4, "shrinkA": 7, "shrinkB": 7}
+        arrow = {"arrowstyle": "-|>", "color": INK, "lw": 1.4, "shrinkA": 7, "shrinkB": 7}
         ax.annotate("", chosen, best_id, arrowprops=arrow, zorder=4)
     return ax
 

@@ -140,7 +140,7 @@ class Report(BaseReport):
         Example:
             >>> idood.audit("diabetes130").plot().savefig("audit.png")
         """
-        from idood.plots.figures import audit_figure  # Matplotlib is slow to import.
+        from idood.reports.figures import audit_figure  # Matplotlib is slow to import.
 
         return audit_figure(self.findings)
 

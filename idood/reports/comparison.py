@@ -108,9 +108,10 @@ class Comparison(BaseReport):
         """Each method's gain across the test sets that it shares with the baseline."""
         results = {}
         for method in self.methods if self.can_average else []:
-            gains = zip(self._gains(method, rule), self.sections, strict=True)
-            if shared := [(gain, section.panel.group) for gain, section in gains if gain]:
-                results[method] = overall(shared, len(self.methods))
+            gains = self._gains(method, rule)
+            groups = [s.panel.group for s, gain in zip(self.sections, gains, strict=True) if gain]
+            if groups:
+                results[method] = overall(list(filter(None, gains)), groups, len(self.methods))
         return results
 
     def scores_by_method(self, rule: str) -> dict[str, list[str]]:
@@ -164,7 +165,7 @@ class Comparison(BaseReport):
         Example:
             >>> idood.compare("pcam-drift", by="method", baseline="erm").plot().savefig("gain.pdf")
         """
-        from idood.plots.figures import comparison_figure  # Matplotlib is slow to import.
+        from idood.reports.figures import comparison_figure  # Matplotlib is slow to import.
 
         return comparison_figure(self.sections, self.methods)
 
@@ -184,7 +185,8 @@ class Comparison(BaseReport):
             ],
             "across_test_sets": [
                 {"method": method, "rule": rule, **_gains_and_signs(found)}
-                | {"p": found.p_value, "n_ahead": found.n_ahead, "n_test_sets": found.n_test_sets}
+                | {"interval_across_sets": found.across_sets.interval, "p": found.p_value}
+                | {"n_ahead": found.n_ahead, "n_test_sets": found.n_test_sets}
                 for rule in self.rules
                 for method, found in self.overall(rule).items()
             ],

@@ -57,7 +57,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals["spell"] = spell
+TEMPLATES.globals["spell"] = lambda argument: spell(argument).removesuffix("=")
 TEMPLATES.filters |= dict(inspect.getmembers(wording, inspect.isfunction)) | {
     "one_line": one_line,
     "printable": printable,
@@ -101,13 +101,32 @@ class BaseReport(ABC):
     def plot(self) -> "Figure": ...
 
     def to_dict(self) -> dict[str, Any]:
-        """Every finding, as plain data that is valid JSON. What cannot be computed is None."""
+        """Every finding, as plain data that is valid JSON.
+
+        Returns:
+            A dictionary with the keys that the reference lists. What cannot be computed is None.
+
+        Example:
+            >>> idood.audit("diabetes130").to_dict()["n_models"]
+            300
+        """
         read = how_it_was_read(self.sweep)
         read["warnings"] = [*read["warnings"], *self.warnings]
         return _as_json({"format_version": FORMAT_VERSION, **self._findings(), **read})
 
     def to_text(self, *, details: bool = False) -> str:
-        """The report as it prints, or with `details` in full."""
+        """The report as it prints.
+
+        Args:
+            details: Whether to add every rule, check and warning, and how the table was read.
+
+        Returns:
+            Plain text, which without `details` fits one screen.
+
+        Example:
+            >>> idood.audit("diabetes130").to_text(details=True).splitlines()[0]
+            'Audit of the recorded study diabetes130'
+        """
         limit = MAX_LINES if self.n_panels == 1 else MAX_LINES_FOR_SEVERAL
         for n_warnings in range(4, 0, -1):
             text = self._render("text", details=details, n_warnings=None if details else n_warnings)
@@ -117,15 +136,39 @@ class BaseReport(ABC):
         return text
 
     def to_markdown(self) -> str:
-        """The findings and their tables as Markdown, with your own labels escaped."""
+        """The findings and their tables.
+
+        Returns:
+            Markdown in GitHub's dialect, with your own labels escaped.
+
+        Example:
+            >>> idood.audit("diabetes130").to_markdown().splitlines()[0]
+            '### Audit of the recorded study diabetes130'
+        """
         return self._render("markdown") + "\n"
 
     def to_latex(self) -> str:
-        """The tables, for the packages booktabs and graphicx, with your own labels escaped."""
+        """The tables, for a paper.
+
+        Returns:
+            LaTeX for the packages booktabs and graphicx, with your own labels escaped.
+
+        Example:
+            >>> "tabular" in idood.audit("diabetes130").to_latex()
+            True
+        """
         return self._render("latex") + "\n"
 
     def to_html(self) -> str:
-        """The full report as a page that needs no other file and runs no script."""
+        """The full report, with its figure.
+
+        Returns:
+            A page that needs no other file and runs no script.
+
+        Example:
+            >>> idood.audit("diabetes130").to_html().splitlines()[0]
+            '<!DOCTYPE html>'
+        """
         return macros("html").document(self._repr_html_(), self.template)
 
     def _repr_html_(self) -> str:

@@ -54,7 +54,7 @@ def with_error(estimate: Estimate, metric: Metric) -> str:
 
 
 def correlation(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:+z.2f}"
+    return "n/a" if math.isnan(value) else f"{value:+z.2f}".replace("-", "−")
 
 
 def percentage(share: float) -> str:
@@ -64,6 +64,16 @@ def percentage(share: float) -> str:
 
 def count(how_many: int, noun: str) -> str:
     return f"1 {noun}" if how_many == 1 else f"{how_many:,} {noun}s"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value):
+        return "n/a"
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def roughly(value: float) -> str:

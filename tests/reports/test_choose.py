@@ -204,3 +204,13 @@ def test_a_checkpoint_whose_weights_are_gone_is_never_picked():
     assert idood.choose(sweep).loc["average confidence", "row"] == 2
     rules = idood.audit(sweep).to_frame().query("scope == 'across runs'").set_index("rule")
     assert rules.loc["average confidence", "row"] == 2
+
+
+def test_the_audits_row_is_what_load_classifier_takes(mine, monkeypatch):
+    folder, table = mine
+    monkeypatch.setenv("IDOOD_CACHE", str(folder.parent / "cache"))
+    pick = idood.audit(folder, ood="ood_moved_acc").to_dict()["recommendation"]
+    x = np.random.default_rng(0).normal(size=(4, 300, 8))[1]
+    predicted = np.array(idood.load_classifier(folder, pick["row"]).predict(x))
+    assert np.mean((predicted == "yes") == (x[:, 0] + x[:, 1] > 0)) == pytest.approx(pick["id"])
+    assert table.loc[pick["row"], "ood_moved_acc"] == pick["ood"]

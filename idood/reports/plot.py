@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 
 from idood.analysis.selection import BEST_ID, CONTROLS, ORACLE, RULES, Rule
 from idood.errors import InputError
-from idood.plots.draw import Facet, Layers, draw, facets_of, new_axes
 from idood.plots.style import PaperFigure, styled
 from idood.reading import ReadOptions, Source, Sweep, read
 from idood.reports.audit import Report
+from idood.reports.drawing import Facet, Layers, draw, facets_of, new_axes
 from idood.reports.panels import ScoredPanel, scored_panels, warn_of_reading, with_settings
 from idood.results.schema import FRONT
 

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from idood.analysis.matching import Front
 from idood.plots import plane
-from idood.plots.draw import MAX_DOTS, Layers, draw, facets_of, label_axes, new_axes, points, sample
 from idood.plots.fonts import fit_fonts, legible
 from idood.plots.labels import distinct_labels
 from idood.plots.style import (
@@ -23,6 +22,16 @@ from idood.plots.style import (
     styled,
 )
 from idood.reports.comparison import Section
+from idood.reports.drawing import (
+    MAX_DOTS,
+    Layers,
+    draw,
+    facets_of,
+    label_axes,
+    new_axes,
+    points,
+    sample,
+)
 from idood.reports.findings import Findings
 
 INCHES_PER_METHOD = 0.42
