@@ -157,7 +157,8 @@ ax = idood.plot(waterbirds, ax=book.panels())
 ax.set_ylabel("worst-group accuracy (%)")
 book.label_marks(ax)
 birds = waterbirds.to_dict()
-by_id, _, by_validation, _ = birds["selection"]["across_runs"]
+picks = {pick["rule"]: pick for pick in birds["selection"]["across_runs"]}
+by_id, by_validation = picks["best ID"], picks["best OOD validation"]
 book.show(
     ax,
     "Every epoch of four runs on Waterbirds. ID weights the validation groups as in training, and "

@@ -11,7 +11,7 @@ from idood.analysis.selection import CONTROLS
 from idood.reading import ReadOptions, Source, Sweep, read
 from idood.reports import wording
 from idood.reports.findings import Findings
-from idood.reports.panels import can_average, scored_panels
+from idood.reports.panels import ScoredPanel, scored_panels
 from idood.reports.rendering import BaseReport
 
 if TYPE_CHECKING:
@@ -54,12 +54,8 @@ class Report(BaseReport):
     findings: list[Findings]
 
     @property
-    def n_panels(self) -> int:
-        return len(self.findings)
-
-    @property
-    def can_average(self) -> bool:
-        return can_average([found.panel for found in self.findings])
+    def panels(self) -> list[ScoredPanel]:
+        return [found.panel for found in self.findings]
 
     @cached_property
     def pooled(self) -> Findings:
@@ -84,7 +80,7 @@ class Report(BaseReport):
 
     def scores_by_rule(self) -> dict[str, list[str]]:
         """For the rules that all panels have, the OOD score of the pick in each, and the mean."""
-        rows, metrics = {}, [found.panel.ood for found in self.findings]
+        rows, metrics = {}, [panel.ood for panel in self.panels]
         for rule in self.findings[0].across:
             if all(rule in found.across for found in self.findings):
                 scores = [found.across[rule].ood.mean for found in self.findings]

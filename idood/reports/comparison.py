@@ -11,7 +11,7 @@ from idood.analysis.contrast import Answer, Contrast, Overall, average_of, overa
 from idood.analysis.gains import MethodGain
 from idood.analysis.selection import BEST_ID, BEST_OOD_VALIDATION, LAST_EPOCH, ORACLE, RULES
 from idood.reports import wording
-from idood.reports.panels import ScoredPanel, can_average
+from idood.reports.panels import ScoredPanel
 from idood.reports.rendering import BaseReport
 
 if TYPE_CHECKING:
@@ -67,16 +67,12 @@ class Comparison(BaseReport):
     not_compared: list[str]
 
     @property
-    def n_panels(self) -> int:
-        return len(self.sections)
+    def panels(self) -> list[ScoredPanel]:
+        return [section.panel for section in self.sections]
 
     @property
     def n_contrasts(self) -> int:
         return sum(len(section.contrasts) for section in self.sections)
-
-    @property
-    def can_average(self) -> bool:
-        return can_average([section.panel for section in self.sections])
 
     @property
     def warnings(self) -> list[str]:
@@ -120,8 +116,8 @@ class Comparison(BaseReport):
         scores = {self.baseline: [gain.baseline_ood if gain else None for gain in of_baseline]}
         for method in self.methods:
             scores[method] = [gain.ood if gain else None for gain in self._gains(method, rule)]
-        metrics = [section.panel.ood for section in self.sections]
-        groups = [section.panel.group for section in self.sections]
+        metrics = [panel.ood for panel in self.panels]
+        groups = [panel.group for panel in self.panels]
         rows = {}
         for method, row in scores.items():
             known = [estimate for estimate in row if estimate]

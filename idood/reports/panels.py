@@ -93,12 +93,6 @@ def _scale(panel: Panel, metric: Metric, size_column: str) -> Scale:
     return Scale(metric.point, metric.is_fraction, int(size) if is_known else None)
 
 
-def can_average(panels: Sequence[ScoredPanel]) -> bool:
-    """Whether there are several panels, whose OOD scores are on one scale."""
-    kinds = {(p.ood.is_fraction or p.ood.name, p.ood.lower_is_better) for p in panels}
-    return len(panels) > 1 and len(kinds) == 1
-
-
 def with_settings(options: ReadOptions, *columns: str | None) -> ReadOptions:
     """A column that the user compares, colours or facets by needs no question about its role."""
     settings = [*as_list(options.get("setting")), *filter(None, columns)]

@@ -4,6 +4,7 @@ import base64
 import html
 import inspect
 import math
+import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ import pandas as pd
 from idood.reading import Sweep, spell
 from idood.reports import wording
 from idood.reports.escaping import latex_text, markdown_text, one_line, printable
-from idood.reports.panels import how_it_was_read
+from idood.reports.panels import ScoredPanel, how_it_was_read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +90,7 @@ class BaseReport(ABC):
 
     @property
     @abstractmethod
-    def n_panels(self) -> int: ...
+    def panels(self) -> list[ScoredPanel]: ...
 
     @abstractmethod
     def _findings(self) -> dict[str, Any]: ...
@@ -99,6 +100,21 @@ class BaseReport(ABC):
 
     @abstractmethod
     def plot(self) -> "Figure": ...
+
+    @property
+    def n_panels(self) -> int:
+        return len(self.panels)
+
+    @property
+    def can_average(self) -> bool:
+        """Whether there are several panels, whose OOD scores are on one scale."""
+        kinds = {(p.ood.is_fraction or p.ood.name, p.ood.lower_is_better) for p in self.panels}
+        return self.n_panels > 1 and len(kinds) == 1
+
+    @property
+    def headings(self) -> list[str]:
+        """For a table with a column for each test set."""
+        return [panel.short_name for panel in self.panels] + ["average"] * self.can_average
 
     def to_dict(self) -> dict[str, Any]:
         """Every finding, as plain data that is valid JSON.
@@ -127,11 +143,13 @@ class BaseReport(ABC):
             >>> idood.audit("diabetes130").to_text(details=True).splitlines()[0]
             'Audit of the recorded study diabetes130'
         """
+        if details:
+            return self._render("text", details=True).replace("\n\n\n", "\n\n")
         limit = MAX_LINES if self.n_panels == 1 else MAX_LINES_FOR_SEVERAL
-        for n_warnings in range(4, 0, -1):
-            text = self._render("text", details=details, n_warnings=None if details else n_warnings)
-            text = text.replace("\n\n\n", "\n\n")
-            if details or len(text.splitlines()) <= limit:
+        # To fit, the blank lines go first, and then all but the first warning.
+        for n_warnings, gap in ((4, "\n\n"), (4, "\n"), (3, "\n"), (2, "\n"), (1, "\n")):
+            text = re.sub("\n\n+", gap, self._render("text", n_warnings=n_warnings))
+            if len(text.splitlines()) <= limit:
                 break
         return text
 
