@@ -30,14 +30,13 @@ FLOW = [
         "locks",
         "local_disk",
         "results",
-        "readers",
         "reading",
         "analysis",
         "data",
         "training",
         "studies",
     ),
-    *("bench", "theory", "scoring", "plots", "auditing", "reports", "companion"),
+    *("bench", "theory", "scoring", "plots", "reports", "companion"),
     "examples",
 ]
 

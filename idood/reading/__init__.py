@@ -1,7 +1,8 @@
 """From a table, a folder of logs or a study to a Sweep, with every column and row accounted for."""
 
-from idood.readers.columns import listing, words
-from idood.readers.reading import Remarks
+from idood.reading.columns import listing
+from idood.reading.log import Remarks
+from idood.reading.names import words
 from idood.reading.options import Names, ReadOptions, Source, spell
 from idood.reading.read import read
 from idood.reading.sweep import Metric, Panel, Roles, Sweep

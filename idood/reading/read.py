@@ -1,16 +1,29 @@
-"""`idood.read`: the one way from a source to a Sweep."""
+"""`idood.read`: the one way from a source to a Sweep.
 
-from dataclasses import asdict
-from importlib import import_module
-from typing import Unpack
+The scores are found first, and moved onto one row for each checkpoint. Every other column then gets
+a kind from its name, and those that it takes to tell the rows apart name the runs.
+"""
+
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 
 from idood.errors import InputError
-from idood.readers.columns import Columns
+from idood.reading import repeats
+from idood.reading.assembly import assemble
+from idood.reading.columns import Columns, listing
+from idood.reading.design import Design, find_kinds
+from idood.reading.log import Log, Remarks, check_size
+from idood.reading.long_tables import spread
 from idood.reading.options import ReadOptions, Source
-from idood.reading.sweep import Metric, Roles, Sweep
+from idood.reading.own_results import as_study, is_results_table
+from idood.reading.pairing import move_onto_one_row
+from idood.reading.paths import describe_paths
+from idood.reading.scores import find_scores, parse_scores
+from idood.reading.sources import read_source
+from idood.reading.steps import with_known_step
+from idood.reading.sweep import Sweep
 
 
 def read(source: Source | Sweep, **options: Unpack[ReadOptions]) -> Sweep:
@@ -53,36 +66,63 @@ def read(source: Source | Sweep, **options: Unpack[ReadOptions]) -> Sweep:
         if given := [name for name, value in options.items() if value and name != "setting"]:
             raise InputError(f"This Sweep is already read. Pass {given[0]}= to idood.read.")
         return source
-    options.pop("setting", None)
-    old = import_module("idood.auditing.parse_input").parse_input(source, **options)
-    keys = {"id": old.roles.id, "ood": old.roles.ood[0]}
-    keys |= {f"ood_{n}": name for n, name in enumerate(old.roles.ood[1:], 2)}
-    table = pd.DataFrame({"row": np.arange(len(old.run)), "test_set": old.group})
-    setting = old.run if old.setting is None else old.setting
-    table = table.assign(setting=setting, run=old.run, trajectory=old.run, step=old.step)
-    for key, name in keys.items():
-        table[key] = old.metrics[name].values
-        table[f"n_{key}"], table[f"{key}_majority"] = old.test_sizes.get(name, np.nan), np.nan
-    is_used = table["id"].notna() & table[list(keys)[1:]].notna().any(axis=1)
-    keys |= {"ood_val": old.roles.ood_val} if old.roles.ood_val else {}
-    table["ood_val"] = old.metrics[old.roles.ood_val].values if old.roles.ood_val else np.nan
-    table["kept"] = True
-    for name in old.columns.table.filter(regex="^(id|ood)_share_|^ood_(thresholded_)?confidence$"):
-        table[name] = old.columns.numbers(name).values
-    metrics = {
-        key: Metric(name, m.unit, m.lower_is_better, m.point, old.meanings.get(name))
-        for key, name in keys.items()
-        if (m := old.metrics[name])
-    }
-    naming = [*old.roles.group, *old.roles.run, *old.naming_columns, old.roles.step]
-    return Sweep(
-        table[is_used].reset_index(drop=True),
-        metrics,
-        Columns(old.columns.table[is_used]),
-        Roles(**asdict(old.roles)),
-        old.remarks,
-        old.source,
-        list(dict.fromkeys(filter(None, naming))),
-        unit=old.unit,
-        may_pool=old.may_pool,
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    log, name = read_source(source, options.get("sheet"))
+    check_size("The table", rows=len(log.table))
+    if log.table.empty:
+        counts = log.remarks.left_out.items()
+        reasons = "".join(f" Left out: {n:,} ({why})." for why, n in counts if n)
+        raise InputError(f"The table has no rows. It needs one per model or checkpoint.{reasons}")
+    return _read_log(as_study(log) if is_results_table(log.table) else log, given, name)
+
+
+def _read_log(log: Log, options: dict[str, Any], source: str) -> Sweep:
+    columns, replaced, levels = Columns(log.table), [], list[str]()
+    if long := spread(columns, log, options):
+        columns, options, replaced = long.columns, long.options, long.replaced
+    if log.origin:
+        columns, levels = describe_paths(columns, log.origin)
+    names = find_scores(columns, log, options)
+    kinds = find_kinds(columns, log, levels, [*names.values(), *replaced])
+
+    labels = [name for name in kinds if kinds[name] != "measurement" and name not in log.settings]
+    design = Design(columns, kinds, log, options)
+    is_summary, remarks = repeats.summary_rows(
+        columns, labels, list(names.values()), design.given("run")
     )
+    design = with_known_step(replace(design, columns=columns.take(~is_summary)))
+    metrics, scores, on_scores = parse_scores(design.columns, names, log, options)
+    remarks += on_scores
+
+    is_used, on_rows = move_onto_one_row(design, scores, names, is_long=bool(long))
+    remarks += on_rows
+    if log.origin and not long:
+        remarks += _lost_files(design.columns, log.origin, is_used, list(names.values())[:2])
+    design, scores = replace(design, columns=design.columns.take(is_used)), scores[is_used]
+    if log.origin:
+        models = design.columns.combined(design.varying("seed", "model", "setting", "test set"))
+        is_copy = repeats.copied_files(design.columns, log.origin, models, scores)
+        design, scores = replace(design, columns=design.columns.take(~is_copy)), scores[~is_copy]
+        remarks += Remarks(left_out={"copy of another row": int(is_copy.sum())})
+    design = replace(design, log=log.adding(remarks))
+    return assemble(design, scores.reset_index(drop=True), metrics, source)
+
+
+def _lost_files(columns: Columns, origin: str, is_used: np.ndarray, scores: list[str]) -> Remarks:
+    """Whole files may be lost because they name their scores differently."""
+    files = columns.table[origin]
+    is_lost = ~files.isin(files[is_used].unique()).to_numpy()
+    if not is_lost.any():
+        return Remarks()
+    lost, lacking = list(files[is_lost].unique()), columns.take(is_lost)
+    own = [
+        name
+        for name in columns.names
+        if lacking.is_filled(name).any() and not columns.is_filled(name)[is_used].any()
+    ]
+    warning = (
+        f"{len(lost):,} of {files.nunique():,} {origin}s have no row with {listing(scores)}, and "
+        f"are left out: {listing(lost[:5])}."
+    )
+    hint = f" Only they have {listing(own[:5])}. If those are the same scores, rename them."
+    return Remarks(warnings=[warning + hint * bool(own)])

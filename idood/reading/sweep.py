@@ -2,15 +2,16 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from idood.errors import InputError
-from idood.readers.columns import Columns, listing
-from idood.readers.reading import Remarks
+from idood.reading.columns import Columns, first_rows, label, listing
+from idood.reading.log import Remarks
 from idood.reading.options import spell
+from idood.reading.paths import STEM
 
 MAX_PANELS = 60
 
@@ -102,7 +103,8 @@ class Sweep:
     roles: Roles
     remarks: Remarks
     source: str
-    naming_columns: Sequence[str]
+    naming_columns: Sequence[str] = ()
+    needs_row_numbers: bool = False
     settings: Sequence[str] = ()
     unit: str = "training run"
     may_pool: bool = True
@@ -136,9 +138,17 @@ class Sweep:
                 panels.append(Panel(group, self.metrics["id"], self.metrics[key], rows))
         return panels
 
+    def take(self, mask: np.ndarray) -> "Sweep":
+        table = self.table[mask].reset_index(drop=True)
+        return replace(self, table=table, columns=self.columns.take(mask))
+
     def name_rows(self, index: Sequence[int] | np.ndarray) -> list[str]:
         """A name such as "seed 3, epoch 10" for each of these rows of `table`."""
-        return [", ".join(parts) for parts in self.columns.describe(index, self.naming_columns)]
+        names = self.columns.describe(index, self.naming_columns)
+        if self.needs_row_numbers:
+            rows = self.table["row"].iloc[index]
+            names = [[f"row {row}", *parts] for row, parts in zip(rows, names, strict=True)]
+        return [", ".join(parts) for parts in names]
 
     def name_test_set(self, number: int) -> str:
         first = np.flatnonzero(self.table["test_set"] == number)[:1]
@@ -151,8 +161,13 @@ class Sweep:
         Blank cells are NaN.
         """
         name = self.columns.find(name, spell(argument))
-        cells = self.columns.table[name].astype(str).where(~self.columns.is_blank([name]))
-        return cells.astype("category")
+        name += STEM if name + STEM in self.columns.names else ""
+        codes = self.columns.codes(name)
+        first = first_rows(codes)
+        labels = pd.Series(map(label, self.columns.table[name].iloc[first]))
+        labels = labels.where(self.columns.is_filled(name)[first])
+        categories = pd.Categorical(labels, labels.dropna().unique())
+        return pd.Series(categories.take(codes), name=name)
 
     def numbers(self, name: str, argument: str) -> pd.Series:
         """An input column as numbers, with NaN where a cell holds none."""

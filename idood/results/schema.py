@@ -1,9 +1,11 @@
 """What a results table holds: one row per checkpoint, with every epoch kept."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from idood.errors import InputError
@@ -16,6 +18,7 @@ LABEL_SHIFT, LABEL_SHIFT_ORACLE = "label-shift", "label-shift-oracle"
 # Heads fitted with OOD labels, in the order of their column `alpha`. Methods named front-… are its
 # controls and variants.
 FRONT = "front"
+KEPT = "weights_kept"  # A column that `load_results` adds if some checkpoints' weights are gone.
 HEAD_METHODS = ("erm", "diverse")
 # An OOD split that is absent or unlabelled has no such column.
 ACCURACY_COLUMNS = ["id_acc", "ood_acc", "ood_val_acc"]
@@ -35,14 +38,42 @@ def conform(table: pd.DataFrame) -> pd.DataFrame:
     return table[fixed + [column for column in table if column not in fixed]]
 
 
-def note_splits(table: pd.DataFrame, splits: dict[str, Any]) -> None:
-    """Let a table carry its metadata's `splits` to the audit and the plot, in its `attrs`."""
+def note_splits(
+    table: pd.DataFrame, splits: dict[str, Any], classes: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`table` with columns for its test sets' sizes and baselines, which travel with its rows.
+
+    Its `attrs` say what kind of accuracy each score is.
+    """
     brief = {
-        name: {"size": one["size"], "metric": one.get("metric", "accuracy")}
-        | ({"smallest_group": min(one["groups"].values())} if one.get("groups") else {})
-        for name, one in splits.items()
+        name: {"size": split["size"], "metric": split.get("metric", "accuracy")}
+        | ({"smallest_group": min(split["groups"].values())} if split.get("groups") else {})
+        for name, split in splits.items()
+        if f"{name}_acc" in table
     }
+    added: dict[str, float] = dict(split_sizes(brief))
+    for name, split in brief.items():
+        by_class = table.filter([f"{name}_acc_{label}" for label in classes]).dropna()
+        if by_class.shape[1] > 1 and split["metric"] in ("accuracy", "class-balanced accuracy"):
+            # The score weights the classes' accuracies, and a constant answer earns one weight.
+            weights, error, *_ = np.linalg.lstsq(
+                by_class, table[f"{name}_acc"][by_class.index], None
+            )
+            if len(error) and error[0] < 1e-9:
+                added[f"{name}_majority"] = round(weights.max(), 6)
+    table = table.copy().assign(**added)
     table.attrs["idood"] = {"splits": brief}
+    return table
+
+
+def split_sizes(splits: dict[str, Any]) -> dict[str, int]:
+    """`n_SPLIT`: the examples that each score rests on. For a weighted mean, that is not known."""
+    fields = {"accuracy": "size", "worst-group accuracy": "smallest_group"}
+    return {
+        f"n_{name}": split[fields[split["metric"]]]
+        for name, split in splits.items()
+        if fields.get(split["metric"]) in split
+    }
 
 
 def without_oracle(table: pd.DataFrame) -> pd.DataFrame:

@@ -4,14 +4,19 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from idood.atomic import write_json
 from idood.errors import InputError
+from idood.local_disk import twin
 from idood.results.folder import RunFolder, command_line
 from idood.results.parquet import read_table, write_table
 from idood.results.schema import (
     FORMAT_VERSION,
+    KEPT,
+    LABEL_SHIFT,
+    LABEL_SHIFT_ORACLE,
     METADATA,
     PLAN,
     TABLE,
@@ -32,8 +37,9 @@ def load_results(source: str | os.PathLike[str], *, partial: bool = False) -> pd
         partial: Whether an unfinished run gives the rows that it has so far, or an error.
 
     Returns:
-        A DataFrame with one row per checkpoint. Scores are fractions. Its `attrs` carry the
-        test sets' sizes to `audit`.
+        A DataFrame with one row per checkpoint. Scores are fractions. Where they are known,
+        `n_SPLIT` is a test set's size and `SPLIT_majority` its majority-class baseline. If some
+        checkpoints' weights were deleted, `weights_kept` says which remain.
 
     Example:
         >>> table = idood.load_results("pcam")
@@ -46,8 +52,24 @@ def load_results(source: str | os.PathLike[str], *, partial: bool = False) -> pd
     else:
         metadata = read_versioned(folder / METADATA)
         table = _read_table(folder, metadata)
-    note_splits(table, metadata.get("splits", {}))
+    table = note_splits(table, metadata.get("splits", {}), metadata.get("classes", ()))
+    if (folder / PLAN).exists() and not (is_kept := _has_weights(table, RunFolder(folder))).all():
+        table[KEPT] = is_kept
     return table
+
+
+def _has_weights(table: pd.DataFrame, run: RunFolder) -> np.ndarray:
+    """Of a fine-tuned run, only the encoders of some epochs are kept."""
+    is_kept = np.ones(len(table), bool)
+    for (backbone, method, seed), rows in table.groupby(
+        ["backbone", "method", "seed"]
+    ).indices.items():
+        trained = "erm" if method in (LABEL_SHIFT, LABEL_SHIFT_ORACLE) else method
+        folder = run.models(backbone) / f"{trained}-seed-{seed}"
+        files = [*folder.glob("encoder-*.pt"), *twin(folder).glob("encoder-*.pt")]
+        if epochs := [int(file.stem.partition("-")[2]) for file in files]:
+            is_kept[rows] = table["epoch"].iloc[rows].isin(epochs)
+    return is_kept
 
 
 def _read_table(folder: Path, metadata: dict[str, Any]) -> pd.DataFrame:

@@ -119,7 +119,7 @@ def train_heads(
         for method in HEAD_METHODS
     ]
     table = pd.concat(parts, ignore_index=True)
-    note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
+    table = note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
     remedy = "Raise epochs or learning_rate" if standardise else "Try standardise=True"
     warn_if_untrained(table, task, remedy)
     heads.rows = list(table[["method", "seed", "epoch", "head"]].itertuples(index=False))

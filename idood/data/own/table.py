@@ -11,9 +11,10 @@ from idood.data.own.examples import Examples, as_categories, make_splits, our_sp
 from idood.data.split import IMAGE_SUFFIXES, ImageFiles, InputKind, Inputs
 from idood.data.task import Origin, Task
 from idood.errors import InputError
-from idood.readers.cells import is_thousands_or_decimals
-from idood.readers.columns import Columns, listing, words
-from idood.readers.example_tables import read_examples
+from idood.reading.cells import is_thousands_or_decimals
+from idood.reading.columns import Columns, listing, with_index_as_columns
+from idood.reading.files.examples import read_examples
+from idood.reading.names import words
 
 # How R, spreadsheets and databases write a missing label. "None" is too common a class to be one.
 _NO_LABEL = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"]
@@ -29,7 +30,7 @@ def table_task(
 ) -> Task:
     """`named` has the user's `label`, `split`, `group` and `input`."""
     if isinstance(source, pd.DataFrame):
-        columns, folder, origin = Columns(source), Path.cwd(), None
+        columns, folder, origin = Columns(with_index_as_columns(source)), Path.cwd(), None
     else:
         path = Path(source).expanduser().resolve()
         columns, folder = Columns(read_examples(path, named["label"], named["split"])), path.parent
@@ -85,7 +86,7 @@ def table_task(
 
 def _split_of_each_row(columns: Columns, name: str, split_names: dict[str, str]) -> pd.Series:
     """NaN for the rows of a split that is left out."""
-    if (is_blank := columns.is_blank([name])).any():
+    if (is_blank := ~columns.is_filled(name)).any():
         raise InputError(f"Row {is_blank.argmax() + 1} has no {name!r}. Fill it in, or drop it.")
     theirs = columns.table[name].astype(str)
     return theirs.map(our_split_names(theirs.unique(), split_names))
@@ -188,7 +189,7 @@ def _numbers(columns: Columns, name: str, row_names: np.ndarray) -> np.ndarray:
 
 
 def _texts(columns: Columns, name: str, row_names: np.ndarray) -> list[str]:
-    if (is_blank := columns.is_blank([name])).any():
+    if (is_blank := ~columns.is_filled(name)).any():
         raise InputError(f"{name!r} is empty in {row_names[is_blank.argmax()]}. Drop that row.")
     cells = columns.table[name].tolist()
     if not all(isinstance(cell, str | os.PathLike | int | float) for cell in cells):

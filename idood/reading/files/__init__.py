@@ -1,0 +1,1 @@
+"""Table files. The content of each decides its format, whatever its name."""

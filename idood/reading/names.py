@@ -1,0 +1,170 @@
+"""The names that we know, and the role that each gives to a column."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Words in the name of a score.
+ACCURACY = _set("acc accuracy top1 idacc oodacc")
+UNBOUNDED = _set("loss nll mse rmse mae perplexity ppl risk logloss xent entropy crossentropy")
+LOWER = UNBOUNDED | _set("""
+    err error errors wer cer eer ece mce ce brier mape fid fpr fnr fdr aurc bpc bpb crps regret
+    misclassification gap drop cost distance""")
+HIGHER = _set("""
+    acc accuracy auc auroc aupr auprc ap f1 recall precision em tpr tnr iou miou dice bleu rouge mcc
+    ndcg mrr psnr ssim map r r2 pearson spearman correlation corr reward success wga idacc oodacc
+    sensitivity specificity kappa bacc""")
+DIRECTED = LOWER | HIGHER
+_ANY_METRIC = DIRECTED | _set("top1 top5 score value result performance")
+VALIDATION = _set("val valid validation dev")
+SPLITS = VALIDATION | _set("id iid ind ood test eval")
+DATASETS = _set("""
+    clean shifted corrupted imagenet objectnet cifar mnist cmnist svhn usps stl pacs vlcs officehome
+    domainnet terra art cartoon photo sketch clipart painting quickdraw infograph caltech labelme
+    camelyon iwildcam fmow civilcomments amazon poverty rxrx waterbirds celeba mnli multinli snli
+    hans squad imdb yelp""")
+_NO_METRIC = _set("""
+    in out of dist distribution domain source target shift near far worst group avg average mean
+    best final last overall set split pct percent image net""")
+_ABOUT_A_SCORE = _set("""
+    std stdev stddev sd se sem stderr var variance ci interval diff count n num examples samples
+    size share confidence majority""")
+
+# Words in the name of any other column.
+_BOOKKEEPING = _set("""
+    time timestamp date runtime second seconds secs minutes hours duration elapsed created updated
+    hostname host node gpu device pid ip path dir unnamed state status note notes comment user
+    memory mem""")
+_SETTING = _set("""
+    method algorithm algo setting config hparams lr wd decay l2 bs batch dropout momentum optimizer
+    optimiser opt lambda alpha beta gamma rho eps epsilon temperature aug augment augmentation mixup
+    smoothing penalty reg regularization regularisation scheduler schedule sampler warmup width
+    depth layers hidden dim resolution pretrained pretrain pretraining init weight weights objective
+    recipe variant strategy family pooling rule""")
+_MODEL = _set("model arch architecture backbone net network encoder estimator classifier")
+_HELD_OUT = re.compile(
+    r"h[eo]ldout|le(ave|ft)(one)?out|(test|target|eval|ood)(env|domain|set|data)"
+)
+MAYBE_TEST_SET = _set("""
+    fold split env environment site hospital center centre region country location year language
+    lang target cohort subset set""")
+# Words among a column's values.
+METHODS = _set("""
+    erm baseline ours dro groupdro gdro irm vrex coral dann mixup cutmix jtt dfr lisa swad sam sgd
+    adam adamw resnet vit bert none default vanilla finetune probe""")
+PARTS = _set("best last final latest ema swa raw")
+
+# Whole names, as `key` gives them. Steps are in order of preference.
+STEPS = ("epoch", "step", "globalstep", "iteration", "iter", "trainingiteration", "checkpoint")
+STEPS += ("ckpt", "trainstep", "trainingstep", "round", "update")
+COUNTS = _set("epochs steps iterations iters updates rounds tokens seen progress")
+_KINDS = {
+    **dict.fromkeys(STEPS, "step"),
+    **dict.fromkeys(_set("run uuid"), "run"),
+    **dict.fromkeys(_set("name id label job version exp experiment"), "name"),
+    **dict.fromkeys(_set("trial replicate repeat repetition rep randomstate"), "seed"),
+    **dict.fromkeys(_set("head ema swa member threshold layer phase stage"), "part"),
+    **dict.fromkeys(_set("learningrate imgsize imagesize lossfn"), "setting"),
+    **dict.fromkeys(_set("dataset data ds task benchmark corpus domain iddataset"), "test set"),
+    **dict.fromkeys(_set("shift corruption severity"), "test set"),
+}
+
+STEP_IN_NAME = re.compile(
+    r"(?i)(?<![a-z])(epoch|ep|step|iter|iteration|it|checkpoint|ckpt|snapshot)s?[-_=: ]?(\d+)"
+    r"(?!\.?\d)"
+)
+SEED_IN_NAME = re.compile(r"(?i)seed[-_=: ]?\d+|(?<![a-z0-9])(s|(run|trial|rep|version)[-_ ]?)\d+")
+
+
+def words(name: object) -> list[str]:
+    """The lower-case words of a name, whatever separates them."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", str(name))
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def plain_words(name: object) -> set[str]:
+    """Its words without their digits, so that resnet50 is a resnet."""
+    return set(re.findall(r"[^\W\d]+", " ".join(words(name))))
+
+
+def bare(name: object) -> str:
+    return "".join(words(name))
+
+
+def is_same(first: object, second: object) -> bool:
+    """Whether they differ only in case, spaces, and punctuation that is no part of a number."""
+    signs = re.compile(r"(?:(?<![^\W_])[-.])?\d+|\+")
+    return bare(first) == bare(second) and signs.findall(str(first)) == signs.findall(str(second))
+
+
+def last_part(name: str) -> str:
+    """The innermost key of a nested name, such as "lr" of "config/optimiser.lr"."""
+    return re.split(r"[./](?=[^\W\d])", name)[-1]
+
+
+def _key_words(name: str) -> list[str]:
+    return words(last_part(re.sub(r"(?i)(?<=\w)[\W_](name|id|idx|type|number)$", "", name)))
+
+
+def key(name: str) -> str:
+    """What a column is known by: "globalstep" for "trainer/global_step", "run" for "run_id"."""
+    return "".join(_key_words(name))
+
+
+@cache
+def kind(name: str) -> str | None:
+    """The role that a name gives to its column, or None if we do not know the name."""
+    parts = set(_key_words(name))
+    if key(name) in _KINDS:
+        return _KINDS[key(name)]
+    if "seed" in parts:
+        return "seed"
+    if _SETTING.intersection(_key_words(name)[-1:]):
+        return "setting"
+    if parts & _BOOKKEEPING or re.fullmatch(r"column \d+|index", name):
+        return "bookkeeping"
+    if metric_words(name) or (parts & _ABOUT_A_SCORE and parts & SPLITS):
+        return "measurement"
+    if _HELD_OUT.search(key(name)):
+        return "test set"
+    if parts & _SETTING:
+        return "setting"
+    return "model" if _MODEL.intersection(_key_words(name)[-1:]) else None
+
+
+def side(name: str) -> str | None:
+    """The split that a score's name is about, if it says: "id", "ood" or "ood_val"."""
+    parts, letters = set(words(name)), bare(name)
+    if parts & (_ABOUT_A_SCORE | _BOOKKEEPING):
+        return None
+    if "ood" in parts or re.search("outofdist|outofdomain|^oodacc", letters):
+        return "ood_val" if parts & VALIDATION else "ood"
+    if parts & {"id", "iid", "ind"} or letters.startswith(("indist", "indomain", "idacc")):
+        is_identifier = words(name)[-1] == "id" and kind(name) not in (None, "name", "measurement")
+        return None if is_identifier or "train" in parts else "id"
+    return None
+
+
+def metric_words(name: str) -> list[str]:
+    """The words that name a metric. In "FPR at 95% TPR" that is only the first."""
+    measured = re.split(r"(?i)@|(?<![^\W_])at(?![^\W\d_])", name)[0]
+    parts = (word if word in _ANY_METRIC else word.rstrip("0123456789") for word in words(measured))
+    found = [word for word in parts if word in _ANY_METRIC]
+    return [word for word in found if word != "r"] or found  # ImageNet-R is no correlation.
+
+
+def unknown_words(name: str) -> set[str]:
+    """The words of a score's name that could be a metric that we do not know."""
+    unknown = plain_words(name) - SPLITS - DATASETS - _NO_METRIC - _ANY_METRIC - {"top"}
+    return {word for word in unknown if len(word) > 1}
+
+
+def telling_words(labels: Iterable[object]) -> set[str]:
+    """The words that some of the labels have, and others lack."""
+    sets = [plain_words(label) | plain_words(str(label).lower()) for label in labels]
+    return set.union(*sets) - set.intersection(*sets)

@@ -1,0 +1,105 @@
+"""idood's own results, known by their columns wherever they have been in between."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from idood.reading.columns import Columns
+from idood.reading.log import Log, Remarks
+from idood.results.schema import (
+    LABEL_SHIFT,
+    LABEL_SHIFT_ORACLE,
+    METADATA,
+    PLAN,
+    TABLE,
+    split_sizes,
+    without_oracle,
+)
+from idood.results.store import load_metadata, load_results, recorded_studies
+
+# The score of `ood` or of a further split, but not that of a class, a group or another average.
+_OOD_SCORE = re.compile(r"(?!.*_acc_|.*_(average|balanced|worst|weighted|val)_acc$)ood(_.+)?_acc")
+
+
+def is_study(location: str | os.PathLike[str]) -> bool:
+    path = Path(location).expanduser()
+    path = path.parent if path.name == TABLE else path
+    has_results = (path / METADATA).is_file() and (path / TABLE).is_file()
+    has_plan = (path / PLAN).is_file() and b'"format_version"' in (path / PLAN).read_bytes()
+    return location in recorded_studies() or has_results or has_plan
+
+
+def read_study(location: str | os.PathLike[str]) -> Log:
+    warnings = []
+    if progress := load_metadata(location, partial=True).get("partial"):
+        jobs = "{done} of {jobs} jobs".format(**progress)
+        warnings = [f"The run {Path(location).name} is unfinished: {jobs}."]
+    return _with_notes(Log(load_results(location, partial=True), Remarks(warnings=warnings)))
+
+
+def read_run_folder(folder: Path) -> list[Log]:
+    """One of several run folders. Each may have other test sets, so none are pooled."""
+    return [replace(read_study(folder), test_sets=["run"])] if is_study(folder) else []
+
+
+def is_results_table(table: pd.DataFrame) -> bool:
+    """Many tables have the four usual columns, so it takes one more sign that is ours alone."""
+    names = set(table)
+    if not table.columns.is_unique or not names >= {"method", "seed", "epoch", "id_acc"}:
+        return False
+    if "head" in names or names >= {"study", "backbone"} or "idood" in table.attrs:
+        return True
+    return bool(table["method"].isin([LABEL_SHIFT_ORACLE]).any())
+
+
+def as_study(log: Log) -> Log:
+    """Give a results table its roles. Numbered backbones are repeats, and named ones are not."""
+    log = _with_notes(log)
+    table, columns = log.table, Columns(log.table)
+    backbone = ["backbone"] if "backbone" in table else []
+    is_named = bool(backbone) and columns.numbers("backbone").unreadable.any()
+    if backbone and not is_named and columns.n_values("backbone") > 1:
+        run, note = backbone, "Read as an idood study. Models on one backbone are not independent."
+    else:
+        run = [*backbone, "method", "seed"]
+        note = "Read as an idood study, in which each method and seed is one training run."
+        if (table["method"] == LABEL_SHIFT).any():
+            note += f" {LABEL_SHIFT} only adjusts the logits of ERM, so it belongs to ERM's run."
+    ood = sorted(filter(_OOD_SCORE.fullmatch, columns.names), key=lambda name: name != "ood_acc")
+    roles = {"id": "id_acc", "ood": ood, "ood_val": "ood_val_acc" if "ood_val_acc" in table else ""}
+    roles |= {"run": run, "step": "epoch", "group": backbone if is_named else []}
+    warning = "The run has no labelled OOD test set, so it has no OOD score."
+    return replace(
+        log.adding(Remarks([note], [] if ood else [warning])),
+        roles=roles,
+        test_sets=[*log.test_sets, "study", *table.filter(["n_id", "n_ood"]).dropna(axis=1)],
+        naming=[name for name in (*backbone, "method", "seed", "head") if name in table],
+        is_complete=True,
+        is_study=True,
+    )
+
+
+def has_seen_labels(columns: Columns) -> np.ndarray:
+    """Marks the rows that have seen OOD labels."""
+    methods = columns.table[["method"]].astype(str)
+    return ~methods.index.isin(without_oracle(methods).index)
+
+
+def as_trained(columns: Columns) -> Columns:
+    """With the method that was trained, in place of an adjustment of its logits."""
+    return columns.assign(
+        {"method": columns.table["method"].astype(str).replace(LABEL_SHIFT, "erm")}
+    )
+
+
+def _with_notes(log: Log) -> Log:
+    """With what `load_results` noted in the table's `attrs`, which stacking would lose."""
+    splits = log.table.attrs.get("idood", {}).get("splits", {})
+    sizes = {name: size for name, size in split_sizes(splits).items() if name not in log.table}
+    meanings = {f"{name}_acc": split["metric"] for name, split in splits.items()}
+    table = log.table.copy().assign(**sizes) if sizes else log.table
+    return replace(log, table=table, meanings=meanings or log.meanings)

@@ -1,0 +1,69 @@
+"""What the names of files, folders and checkpoints say: settings, seeds and steps."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from idood.reading import names as known
+from idood.reading.cells import to_text
+from idood.reading.columns import Columns
+
+STEM, RUN_OF_CHECKPOINT = "_stem", " without its step"  # The endings of columns that are added.
+_SETTING_IN_PATH = re.compile(r"(?i)([a-z][\w.]*)=([^,/]+?)(?=[,/]|[_-][a-z][\w.]*=|$)")
+# What else a checkpoint's name may hold, as in "epoch=3-val_acc=0.9.ckpt" or "final".
+_ABOUT_A_CHECKPOINT = r"(?i)\w*(acc|loss)\w*=[\d.]+|\.?(pth?|ckpt|bin)$|(best|last|final)(?![a-z])"
+_EDGES = "-_/=,. "
+
+
+def describe_paths(columns: Columns, origin: str) -> tuple[Columns, list[str]]:
+    """With a column for each folder level and for "lr=0.1" in a path, and the levels' names."""
+    codes, paths = pd.factorize(columns.table[origin])
+    rows: list[dict[str, Any]] = [{origin: path} for path in paths]
+    steps = [known.STEP_IN_NAME.search(path) for path in paths]
+    # Tables that have steps of their own are whole runs, and a number in their name is a setting.
+    has_steps = any(
+        known.kind(name) == "step" and columns.n_values(name) > 1 for name in columns.names
+    )
+    for row, step in zip(rows, steps, strict=True):
+        if step and all(steps) and not has_steps:
+            row["epoch" if step[1].lower() in ("epoch", "ep") else "step"] = int(step[2])
+            row[origin] = known.STEP_IN_NAME.sub("", row[origin]).strip(_EDGES)
+        folders = row[origin].split("/")
+        if origin != "run" and (file_name := folders.pop()) and folders:
+            row["file_name"] = file_name
+        row |= {f"folder_{level}": name for level, name in enumerate(folders, 1)}
+        # Ray Tune puts its trial's number before the first name, as in "train_00003_3_lr=0.1".
+        for name, value in _SETTING_IN_PATH.findall(row[origin]):
+            row[re.sub(r"^.*\d_", "", name) or name] = value
+    found = pd.DataFrame(rows)
+    new = [name for name in found if name == origin or name not in columns.names]
+    levels = [name for name in new if re.fullmatch(r"folder_\d+|file_name", name)] or [origin]
+    return columns.assign({name: found[name].array.take(codes) for name in new}), levels
+
+
+def names_checkpoints(columns: Columns, name: str) -> bool:
+    """Whether most of its cells hold a step, as "erm/checkpoint-500" does."""
+    cells = set(columns.sample(name))
+    return sum(bool(known.STEP_IN_NAME.search(cell)) for cell in cells) > max(1, len(cells) / 2)
+
+
+def without_steps(columns: Columns, name: str) -> pd.Series:
+    """What is left of each checkpoint's name, which is the name of its run."""
+    step = known.STEP_IN_NAME.pattern if names_checkpoints(columns, name) else r"\d+(\D*)$"
+    rest = to_text(columns.table[name]).str.replace(re.compile(step), "", regex=True)
+    return rest.str.replace(_ABOUT_A_CHECKPOINT, "", regex=True).str.strip(_EDGES)
+
+
+def without_seeds(columns: Columns, name: str, *, counts: bool) -> Any:
+    """The stem "erm" of "erm_seed3", or with `counts` of "erm3". None if few names hold a seed."""
+    cells = set(columns.sample(name))
+    endings = [int(end[1]) for cell in cells if (end := re.search(r"(?<![\d.])(\d\d?)$", cell))]
+    if sum(bool(known.SEED_IN_NAME.search(cell)) for cell in cells) > len(cells) / 2:
+        seed = known.SEED_IN_NAME
+    elif counts and len(endings) >= 2 * len(set(endings)) > 2 and {0, 1} & set(endings):
+        seed = re.compile(r"\d+$")  # Several stems have the same few numbers.
+    else:
+        return None
+    codes, names = pd.factorize(to_text(columns.table[name]))
+    return pd.Series([seed.sub("", text).strip(_EDGES) for text in names]).iloc[codes].array

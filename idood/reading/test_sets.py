@@ -1,0 +1,164 @@
+"""Telling settings from test sets. Pooled, an easy and a hard test set can draw any line."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from idood.reading import names as known
+from idood.reading.columns import combine, count, determines, first_rows, listing
+from idood.reading.design import Design
+from idood.reading.log import Remarks
+from idood.reading.options import question, spell
+from idood.reading.own_results import as_trained
+from idood.reading.paths import STEM, without_seeds
+from idood.reading.scores import stated
+from idood.reading.sweep import MAX_PANELS, Sweep
+
+_UNKNOWN = (None, "level", "origin")
+
+
+def find_test_sets(design: Design) -> tuple[Design, list[str], bool, Remarks]:
+    """Also gives the columns that make panels, and whether those panels may be pooled."""
+    design = _with_stems(design)
+    columns, kinds, log = design.columns, design.kinds, design.log
+    group = stated("group", columns, log, design.options) or []
+    named = [name for name in kinds if name in log.test_sets or kinds[name] == "test set"]
+    named = columns.needed(
+        sorted(named, key=lambda name: (name not in group, name not in log.test_sets))
+    )
+    missing = [name for name in named if name not in group]
+    design = replace(design, test_sets=[*missing, *group])
+    if missing and "group" in design.options and not group:
+        warning = (
+            f"Rows that differ in {listing(missing)} are pooled, as asked. If their test sets "
+            "differ, that alone can make or hide a trade-off."
+        )
+        return design, [], True, Remarks(warnings=[warning])
+    note = (
+        f"Each value of {listing(missing)} is taken for another test set, and has its own panel. "
+        f"If all share their test sets, pass {spell('group', '')}."
+    )
+    # A column of unknown role that makes panels may hold different test sets too.
+    unknown = [name for name in group if kinds.get(name, "score") in _UNKNOWN]
+    may_pool = count(columns.combined(named + unknown)) == 1
+    return design, [*missing, *group], may_pool, Remarks([note] if missing else [])
+
+
+def _with_stems(design: Design) -> Design:
+    """A name such as "erm_seed3" also gets a column without its seed, whose role is unknown."""
+    columns, kinds, stems = design.columns, dict(design.kinds), {}
+    for name in design.varying("origin", "level", "run", "name", "model", "setting"):
+        is_path = kinds[name] not in ("model", "setting")
+        if (stem := without_seeds(columns, name, counts=is_path)) is not None:
+            stems[name + STEM] = stem
+            kinds[name + STEM] = "level" if is_path else "setting"
+            if kinds[name] == "origin" and "level" in design.kinds.values():
+                kinds[name + STEM] = "bookkeeping"  # Its levels say the same.
+    design = replace(design, columns=columns.assign(stems), kinds=kinds)
+    for name in design.given("setting"):
+        if kinds.get(name := name + STEM if name + STEM in kinds else name, "score") in (
+            None,
+            "level",
+        ):
+            kinds[name] = "setting"
+    return design
+
+
+def find_settings(design: Design, run: np.ndarray, key: list[str]) -> tuple[list[str], np.ndarray]:
+    """The columns that tell settings apart, and a number for each row's setting."""
+    columns = as_trained(design.columns) if design.log.is_study else design.columns
+    has_seeds = bool(design.varying("seed")) or any(name.endswith(STEM) for name in design.kinds)
+    found = []
+    for name in design.varying("setting", "model", "name", "run", *_UNKNOWN):
+        kind, is_numeric = design.kinds[name], columns.is_numeric(name)
+        # Numbered runs, folders and folds are repeats, as seeds are.
+        is_repeat = is_numeric and (kind in ("level", "run") or known.key(name) == "fold")
+        if is_repeat or name + STEM in design.kinds or not determines(run, columns.codes(name)):
+            continue
+        n_values = columns.n_values(name)
+        if kind in ("setting", "level") or name in key:
+            # Text that differs in every run only names the run.
+            is_setting = n_values < count(run) or (kind == "setting" and is_numeric)
+        else:
+            is_setting = has_seeds and n_values <= count(run) / 2
+        found += [name] if is_setting else []
+    return found, columns.combined(found, design.test_set) if found or has_seeds else run
+
+
+def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: list[str]) -> None:
+    """Stop at a column of unknown role whose values may be different test sets."""
+    if "group" in design.options and not sweep.roles.group:
+        return
+    columns, settled = design.columns, design.given("setting")
+    unknown = [
+        name
+        for name in design.varying(None, "level")
+        + ([] if design.varying("level") else design.varying("origin"))
+        if name not in design.given("run") and name + STEM not in design.kinds
+        if name in naming or (not design.log.is_complete and determines(run, columns.codes(name)))
+    ]
+    explained = design.number(
+        [name + STEM if name + STEM in design.kinds else name for name in settled]
+    )
+    for name in unknown:
+        if columns.n_values(name) > MAX_PANELS or determines(explained, columns.codes(name)):
+            continue
+        rows = first_rows(design.number([name]))
+        labels = columns.table[name].iloc[rows].map(str).groupby(design.test_set[rows])
+        words = set().union(*(known.telling_words(cells) for _, cells in labels))
+        is_suspect = bool(set(known.words(name)) & known.MAYBE_TEST_SET)
+        if len(words & (known.DATASETS | known.SPLITS)) > 1:
+            reason = "are named like datasets"
+        elif is_suspect and not columns.is_numeric(name):
+            reason = "may say where a model was tested"
+        elif _may_be_sites(columns.numbers(name).values[rows], words, is_suspect) and any(
+            _shifts(design, name, unknown, run, sweep.table[key] / sweep.metrics[key].point)
+            for key in sweep.metrics.keys() & {"id", "ood"}
+        ):
+            reason = "differ widely in their scores"
+        else:
+            continue
+        values = list(labels.obj.unique())
+        raise question(
+            f"The values of {name!r} ({listing(values[:4])}{', …' * (len(values) > 4)}) {reason}. "
+            "Pooling different test sets can make or hide a trade-off.",
+            {
+                "they are different test sets": spell("group", name),
+                "they are settings that share their test sets": spell("setting", name),
+            },
+        )
+
+
+def _may_be_sites(numbers: np.ndarray, words: set[str], is_suspect: bool) -> bool:
+    """Not if they name methods or switches, or are numbers that do not simply count."""
+    if np.isnan(numbers).any():
+        return not words & known.METHODS and not words & {"true", "yes", "on"}
+    return is_suspect or (len(set(numbers)) > 2 and bool((np.diff(np.unique(numbers)) == 1).all()))
+
+
+def _shifts(
+    design: Design, name: str, unknown: list[str], run: np.ndarray, points: pd.Series
+) -> bool:
+    """Whether the column explains most of the variance between runs that are otherwise alike.
+
+    It must also move the score by two points, and pass an F-test at the 1% level.
+    """
+    columns, codes = design.columns, design.columns.codes(name)
+    unit = combine(run, codes)
+    first, cell = first_rows(unit), design.number(design.varying("model"))
+    others = [other for other in unknown if not determines(columns.codes(other), codes)]
+    for other in design.varying("setting") + others:
+        finer = columns.combined([other], cell)
+        if determines(unit, finer) and count(finer) <= len(first) / 2:
+            cell = finer
+    means = points.groupby(unit).mean()
+    residuals = means - means.groupby(cell[first]).transform("mean")
+    effects = residuals.groupby(codes[first]).transform("mean")
+    n_effects = columns.n_values(name) - 1
+    n_left = means.count() - count(cell) - n_effects
+    explained, left = (effects**2).sum(), ((residuals - effects) ** 2).sum()
+    if n_left < 1 or explained < left or not effects.max() - effects.min() >= 2:
+        return False
+    return left == 0 or fdtrc(n_effects, n_left, explained / n_effects / (left / n_left)) < 0.01

@@ -1,0 +1,85 @@
+"""One results table, whichever way it reaches the audit."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import idood
+from idood import read
+from idood.results.schema import without_oracle
+from idood.results.store import RECORDED, recorded_studies
+
+
+def essentials(source):
+    """All that a verdict rests on."""
+    sweep = read(source)
+    told = [sweep.roles, sweep.unit, sweep.remarks]
+    return sweep.table.filter(regex="^(?!id_|ood_)|^ood_val$").to_numpy(float), told
+
+
+@pytest.mark.parametrize("study", recorded_studies())
+def test_name_frame_and_csv_agree(study, tmp_path):
+    table = idood.load_results(study)
+    bare = pd.DataFrame(table.to_dict("series"))
+    table.filter(regex="^(?!id_|ood_)|^(id|ood|ood_val)_acc$").to_csv(tmp_path / "export.csv")
+    arrays, told = essentials(study)
+    assert bare.attrs == {}
+    assert len(arrays) == len(without_oracle(table))
+    for source in (bare, tmp_path / "export.csv"):
+        found = essentials(source)
+        np.testing.assert_array_equal(found[0], arrays)
+        assert found[1] == told
+
+
+def test_a_run_is_a_training_run_or_a_backbone():
+    methods, heads = read("pcam-drift"), idood.load_results("pcam").query("epoch < 3")
+    # Of seven methods with ten seeds, two only adjust the logits of ERM.
+    assert (methods.unit, len(set(methods.table["run"])), len(set(methods.table["setting"]))) == (
+        "training run",
+        50,
+        5,
+    )
+    assert (read(heads).unit, len(set(read(heads).table["run"]))) == ("backbone", 10)
+    one = heads[heads["backbone"] == 0]
+    assert len(set(read(one).table["run"])) == 20
+    two_rates = pd.concat([one.assign(rate=1), one.assign(rate=2, id_acc=one["id_acc"] / 2)])
+    assert len(set(read(two_rates).table["run"])) == 40
+
+
+def test_a_reshaped_table_is_still_a_study():
+    methods, heads = idood.load_results("pcam-drift"), idood.load_results("pcam").query("epoch < 3")
+    few = ["backbone", "method", "seed", "epoch", "id_acc", "ood_acc"]
+    indexed, plain = methods.set_index(["method", "seed"]), pd.DataFrame(methods[few].to_dict())
+    assert [len(set(read(one).table["run"])) for one in (indexed, plain, heads[few])] == [
+        50,
+        50,
+        10,
+    ]
+    # With nothing to mark it as ours, the heads that share a seed are still one run.
+    assert len(set(read(pd.DataFrame(heads[few].to_dict())).table["run"])) == 200
+
+
+def test_sizes_travel_with_the_rows():
+    size = idood.load_metadata("pcam")["splits"]["ood"]["size"]
+    table = pd.read_csv(io.StringIO(idood.load_results("pcam")[:30].to_csv()))
+    (panel,) = read(table).panels()
+    assert (panel.constant("n_ood"), panel.constant("ood_majority")) == (size, 0.5)
+    assert read(table, n_ood=5).panels()[0].constant("n_ood") == 5
+
+
+def test_studies_are_not_pooled(tmp_path):
+    names = ["arxiv-archive", "pcam-drift"]
+    for name in names:
+        shutil.copytree(RECORDED / name, tmp_path / name)
+    apart = list(map(read, names))
+    for source in (tmp_path, pd.concat(map(idood.load_results, names))):
+        sweep = read(source)
+        assert np.bincount(sweep.table["test_set"]).tolist() == [
+            len(alone.table) for alone in apart
+        ]
+        sizes = [panel.constant("n_ood") for panel in sweep.panels()]
+        assert sizes == [alone.panels()[0].constant("n_ood") for alone in apart]
+        assert not sweep.may_pool
