@@ -60,8 +60,9 @@ METHODS = _set("""
 PARTS = _set("best last final latest ema swa raw")
 
 # Whole names, as `key` gives them. Steps are in order of preference.
-STEPS = ("epoch", "step", "globalstep", "iteration", "iter", "trainingiteration", "checkpoint")
-STEPS += ("ckpt", "trainstep", "trainingstep", "round", "update")
+STEPS = """
+    epoch step globalstep iteration iter trainingiteration checkpoint ckpt trainstep trainingstep
+    round update""".split()  # noqa: SIM905
 COUNTS = _set("epochs steps iterations iters updates rounds tokens seen progress")
 _KINDS = {
     **dict.fromkeys(STEPS, "step"),

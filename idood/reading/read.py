@@ -63,8 +63,8 @@ def read(source: Source | Sweep, **options: Unpack[ReadOptions]) -> Sweep:
         raise TypeError(f"There is no argument {min(unknown)!r}.")
     if isinstance(source, Sweep):
         # A Sweep has no column left in doubt, so `setting` has nothing to settle.
-        if given := [name for name, value in options.items() if value and name != "setting"]:
-            raise InputError(f"This Sweep is already read. Pass {given[0]}= to idood.read.")
+        if unusable := [name for name, value in options.items() if value and name != "setting"]:
+            raise InputError(f"This Sweep is already read. Pass {unusable[0]}= to idood.read.")
         return source
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     log, name = read_source(source, options.get("sheet"))

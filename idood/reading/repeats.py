@@ -1,6 +1,7 @@
 """Rows that are no new evidence: summaries, copies of a run, and steps that were logged again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     **dict.fromkeys([*_MEANS, "all"], np.mean),
     **dict.fromkeys(["min", "minimum", "worst"], np.min),
     **dict.fromkeys(["max", "maximum", "best"], np.max),
-    **{f"{n}%": lambda values, n=n: np.percentile(values, n) for n in (25, 50, 75)},  # type: ignore[misc]
+    **{f"{n}%": partial(np.percentile, q=n) for n in (25, 50, 75)},
     "median": np.median,
     "sum": np.sum,
     "range": np.ptp,

@@ -126,9 +126,9 @@ def run_study(
 
     _raise_failures(runner)
     table, metadata = runner.folder.assemble()
-    if "partial" not in metadata:  # Or else another command has extended the run meanwhile.
-        if left or not runner.folder.is_finished() or load_metadata(path) != metadata:
-            save_results(path, table, metadata)
+    is_whole = "partial" not in metadata  # Or else another command has extended the run meanwhile.
+    if is_whole and (left or not runner.folder.is_finished() or load_metadata(path) != metadata):
+        save_results(path, table, metadata)
     table = load_results(path, partial=True)
     is_untried = metadata["basis"] == OWN or changes.given()
     # An experiment's rows include picks, and models that are poor on purpose.

@@ -99,9 +99,9 @@ def read_sheets(path: Path, content: bytes) -> dict[str, pd.DataFrame]:
 def _read_workbook(path: Path, content: bytes, sheet: str | None) -> Log:
     sheets = read_sheets(path, content)
     headers = {
-        name: header
+        name: found
         for name, cells in sheets.items()
-        if (header := find_header(cells.head(ROWS_SEARCHED).to_numpy().tolist()))
+        if (found := find_header(cells.head(ROWS_SEARCHED).to_numpy().tolist()))
     }
     if not headers:
         raise InputError(f"No sheet of {path} has column names above rows of numbers. Add them.")
