@@ -1,6 +1,5 @@
 """Reading the cells of a column as text or as numbers, however they were typed."""
 
-import contextlib
 import re
 from dataclasses import dataclass
 
@@ -48,9 +47,12 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
     if pd.api.types.is_any_real_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
     text = pa.array(column if isinstance(column.dtype, pd.StringDtype) else to_text(column))
-    with contextlib.suppress(pa.ArrowInvalid):
-        return np.asarray(pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64()))
-    return None
+    try:
+        for part in (text[:100], text):  # Arrow is slow to fail on a long column.
+            numbers = pc.cast(pc.if_else(pc.equal(part, ""), None, part), pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return np.asarray(numbers)
 
 
 def to_numbers(column: pd.Series) -> Numbers:
@@ -86,8 +88,6 @@ def _undecorated(text: pd.Series) -> pd.Series:
 
 def is_thousands_or_decimals(column: pd.Series) -> bool:
     """Whether it has commas, and each could as well mark thousands as decimals, as in "1,250"."""
-    if pd.api.types.is_numeric_dtype(column):
-        return False
     text = to_text(column)
     text = _undecorated(text[text.str.contains(",", regex=False)])
     text = text[text.str.contains(",", regex=False)]

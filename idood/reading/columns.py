@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from idood.errors import InputError
 from idood.reading import names as known
@@ -30,8 +32,8 @@ class Columns:
         self.numbers = cache(lambda name: to_numbers(table[name]))
         self.steps = cache(lambda name: to_steps(table[name]))
         self.codes = cache(lambda name: _label_codes(table[name]))
-        self.is_filled = is_filled = cache(lambda name: _is_filled(table[name]))
-        self.sample = cache(lambda name: _sample(table[name], is_filled(name)))
+        self.is_filled = cache(lambda name: _is_filled(table[name]))
+        self.sample = cache(lambda name: _sample(table[name]))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -168,9 +170,11 @@ def _is_filled(column: pd.Series) -> np.ndarray:
     return (to_text(column) != "").to_numpy(bool)
 
 
-def _sample(column: pd.Series, is_filled: np.ndarray) -> list[str]:
+def _sample(column: pd.Series) -> list[str]:
     """The first few hundred filled cells, as text."""
-    return to_text(column.iloc[np.flatnonzero(is_filled)[:SAMPLE_SIZE]]).tolist()
+    if not _is_filled(column.head(SAMPLE_SIZE)).all():
+        column = column[_is_filled(column)]
+    return to_text(column.head(SAMPLE_SIZE)).tolist()
 
 
 def _label_codes(column: pd.Series) -> np.ndarray:
@@ -180,12 +184,13 @@ def _label_codes(column: pd.Series) -> np.ndarray:
     """
     if pd.api.types.is_numeric_dtype(column):
         return pd.factorize(column, sort=True, use_na_sentinel=False)[0]
-    codes, cells = pd.factorize(to_text(column))
-    labels: Any = pd.Series(cells).str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
+    encoded = pa.table([to_text(column)], ["text"])["text"].combine_chunks().dictionary_encode()
+    labels = pc.utf8_normalize(encoded.dictionary, "NFKC")
+    labels = pc.replace_substring_regex(labels, r"\s\s+|[\t\n]", " ")
     if known.kind(str(column.name)) not in ("run", "name", "seed") and column.name != "file":
-        numbers = plain_numbers(labels)
-        labels = labels.str.lower() if numbers is None else numbers
-    return pd.factorize(labels, sort=True, use_na_sentinel=False)[0][codes]
+        numbers = plain_numbers(pd.Series(pd.arrays.ArrowStringArray(labels)))
+        labels = pc.utf8_lower(labels) if numbers is None else pa.array(numbers, from_pandas=True)
+    return np.asarray(pc.rank(labels, tiebreaker="dense"), int)[encoded.indices] - 1
 
 
 def label(value: object) -> str:

@@ -111,10 +111,11 @@ def _read_log(log: Log, options: dict[str, Any], source: str) -> Sweep:
 def _lost_files(columns: Columns, origin: str, is_used: np.ndarray, scores: list[str]) -> Remarks:
     """Whole files may be lost because they name their scores differently."""
     files = columns.table[origin]
-    is_lost = ~files.isin(files[is_used].unique()).to_numpy()
-    if not is_lost.any():
+    used = set(files[is_used].unique())
+    lost = [path for path in files.unique() if not {path, path.rpartition("/")[0]} & used]
+    if not lost:
         return Remarks()
-    lost, lacking = list(files[is_lost].unique()), columns.take(is_lost)
+    lacking = columns.take(files.isin(lost).to_numpy(bool))
     own = [
         name
         for name in columns.names

@@ -96,59 +96,47 @@ def fingerprints(*arrays: np.ndarray) -> np.ndarray:
 
 
 def originals(
-    unit: np.ndarray, rows: np.ndarray, scores: np.ndarray, is_named_as_copy: np.ndarray
+    unit: np.ndarray, rows: np.ndarray, scores: np.ndarray, is_named_as_copy: np.ndarray | bool
 ) -> np.ndarray:
-    """For each file or run, the one whose rows begin with all of its own, which may be itself.
+    """For each file or run, the longest that holds all of its rows, which may be itself.
 
-    `rows` and `scores` are fingerprints, and all three arrays are sorted by `unit`.
+    `rows` and `scores` are fingerprints. Equal scores may be chance unless they vary.
     """
-    length = np.bincount(unit)
-    ends = np.cumsum(length) - 1
-    total = np.cumsum(rows)
-    so_far = total - (total - rows)[ends - length + 1][unit]
-    is_match = np.isin(so_far, so_far[ends])
-    matches = pd.DataFrame({"unit": unit[is_match]}, so_far[is_match])
-    rank = (is_named_as_copy - 2 * length)[matches["unit"]]
-    matches = matches.iloc[np.argsort(rank, kind="stable")]
-    original = matches["unit"][~matches.index.duplicated()].reindex(so_far[ends]).to_numpy()
-    itself = np.arange(len(length))
+    length, itself = np.bincount(unit), np.arange(count(unit))
+    ranking = np.argsort(is_named_as_copy - 2 * length, kind="stable")
+    first_holder = pd.Series(np.argsort(ranking)[unit]).groupby(rows, sort=False).transform("min")
+    original = ranking[first_holder.groupby(unit).max()]
     if (original == itself).all():
         return original
+    is_held = pd.Series(fingerprints(original[unit], rows)).isin(fingerprints(unit, rows))
     n_distinct = pd.Series(scores).groupby(unit).nunique().to_numpy()
     is_sure = (n_distinct >= MIN_TO_MATCH) | is_named_as_copy
     is_sure |= (length < length[original]) & (n_distinct[original] > 1)
-    return np.where(is_sure, original, itself)
+    return np.where(is_sure & is_held.groupby(unit).all(), original, itself)
 
 
 def copied_files(
     columns: Columns, origin: str, models: np.ndarray, table: pd.DataFrame
 ) -> np.ndarray:
-    """Marks the rows of files that another file holds too, or that only sum up a longer one."""
+    """Marks the rows of files that another file holds too, such as a backup or a best.json."""
     file, scores = columns.codes(origin), fingerprints(*table.to_numpy().T[:2])
     paths, length = columns.table[origin].iloc[first_rows(file)], np.bincount(file)
-    order = np.argsort(file, kind="stable")
-    rows = fingerprints(scores, models)
     is_named = paths.str.contains(NAMED_AS_COPY).to_numpy(bool)
-    is_copy = originals(file[order], rows[order], scores[order], is_named) != np.arange(len(paths))
-    # Such as best.json beside a history, or the subfolder that TensorBoard's add_hparams writes.
-    is_long = pd.Series(scores).groupby(file).nunique().to_numpy() > 1
-    histories = set(paths[is_long])
-    is_nested = (
-        [path.rpartition("/")[0] in histories for path in paths] if origin == "run" else False
+    is_copy = originals(file, fingerprints(scores, models), scores, is_named) != np.arange(
+        len(paths)
     )
-    is_repeat = np.isin(scores[first_rows(file)], scores[is_long[file]])
-    return (is_copy | ((length == 1) & (is_repeat | is_nested)))[file]
+    # TensorBoard's add_hparams writes one row into a subfolder of its run.
+    is_nested = paths.str.rpartition("/")[0].isin(paths[length > 1]).to_numpy(bool)
+    return (is_copy | (is_nested & (length == 1) & (origin == "run")))[file]
 
 
 def merge_copied_runs(
     run: np.ndarray, test_set: np.ndarray, step: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
-    """Each row's run, where a run that repeats another, or its beginning, is that other run."""
+    """Each row's run, where a run that repeats another, or a part of it, is that other run."""
     if count(run) == len(run):
         return run
-    order = np.lexsort((step, run))
-    rows = fingerprints(scores, test_set, step)[order]
-    return originals(run[order], rows, scores[order], np.zeros(count(run), bool))[run]
+    return originals(run, fingerprints(scores, test_set, step), scores, False)[run]
 
 
 def copied_rows(checkpoint: np.ndarray, has_step: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from idood.errors import InputError
 from idood.reading import names as known
-from idood.reading.cells import is_thousands_or_decimals, to_text
+from idood.reading.cells import is_thousands_or_decimals, plain_numbers, to_text
 from idood.reading.columns import Columns, listing
 from idood.reading.log import Log, Remarks
 from idood.reading.options import question, spell
@@ -218,7 +218,7 @@ def _check_cells(columns: Columns, name: str) -> list[str]:
     numbers, cells = columns.numbers(name), columns.table[name]
     n_numbers, unreadable = (~np.isnan(numbers.values)).sum(), np.flatnonzero(numbers.unreadable)
     warnings, remedy = [], "Choose one with a number per model."
-    if is_thousands_or_decimals(cells):
+    if plain_numbers(cells) is None and is_thousands_or_decimals(cells):
         # A cell such as "1,014" is read as a decimal, which is wrong beside 928.
         sizes, has_comma = np.abs(numbers.values), to_text(cells).str.contains(",").to_numpy(bool)
         plain = sizes[~has_comma & ~np.isnan(sizes)]

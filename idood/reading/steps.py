@@ -73,7 +73,8 @@ def unknown_step(design: Design) -> str | None:
                 f"Rows that differ in {name!r} may be checkpoints of one run, or separate runs.",
                 {
                     "it counts training progress": spell("step", name),
-                    "each value was trained separately": spell("setting", name),
+                    "it is a setting of separate runs": spell("setting", name),
+                    "its values are different test sets": spell("group", name),
                 },
             )
     return None

@@ -77,12 +77,16 @@ def find_settings(design: Design, run: np.ndarray, key: list[str]) -> tuple[list
         is_repeat = is_numeric and (kind in ("level", "run") or known.key(name) == "fold")
         if is_repeat or name + STEM in design.kinds or not determines(run, columns.codes(name)):
             continue
-        n_values = columns.n_values(name)
-        if kind in ("setting", "level") or name in key:
+        n_values, is_saved = columns.n_values(name), name in design.log.settings
+        if (
+            name in key
+            or kind == "level"
+            or (kind == "setting" and (is_saved or columns.is_filled(name).all()))
+        ):
             # Text that differs in every run only names the run.
             is_setting = n_values < count(run) or (kind == "setting" and is_numeric)
-        else:
-            is_setting = has_seeds and n_values <= count(run) / 2
+        else:  # An unknown column of numbers may be another score.
+            is_setting = has_seeds and n_values <= count(run) / 2 and (is_saved or not is_numeric)
         found += [name] if is_setting else []
     return found, columns.combined(found, design.test_set) if found or has_seeds else run
 

@@ -15,6 +15,7 @@ import idood
 from idood.analysis.calibration import simulate_sweep
 from idood.errors import InputError
 from idood.reading import log
+from idood.reading.files.examples import read_examples
 
 TABLE = simulate_sweep("within runs", runs=5, epochs=6)
 TABLE = TABLE.assign(run=[f"sé {run}" for run in TABLE["run"]], epoch=500 * TABLE["epoch"])
@@ -87,6 +88,10 @@ FORMS = {
     "percent": formatted(ood_acc=lambda v: 100 * v).to_csv(),
     "percent signs": formatted(id_acc="{:.2%}".format).to_csv(),
     "tensors": formatted(id_acc="tensor({}, device='cuda:0')".format).to_csv(),
+    "numpy scalars": formatted(id_acc="np.float64({})".format).to_csv(),
+    "colour codes": CSV.replace("sé 1", "\x1b[32msé 1\x1b[0m"),
+    "spaces after commas": TABLE.to_csv(index=False, quoting=2).replace(",", ", "),
+    "notes of two lines": TABLE.assign(note="one, two, three, four, five\nsix").to_csv(),
     "thousands": formatted(epoch="{:,}".format).to_csv(),
     "named steps": formatted(epoch="checkpoint-{}".format).to_csv(),
     "odd spacing": CSV.replace("sé 0", "sé\u00a00 ", 1),
@@ -122,6 +127,14 @@ def test_labels_keep_their_letters(save, encoding, label):
     content = f"run,id_acc,ood_acc\n{label},0.9,0.7\n{label},0.8,0.6\n".encode(encoding, "replace")
     found = idood.audit(save(content)).to_dict()
     assert found["pareto_front"] == [f"run {label.encode(encoding, 'replace').decode(encoding)}"]
+
+
+def test_a_stray_quote_swallows_no_examples(save):
+    text = 'text\tlabel\tsplit\n"so so\t0\ttrain\ngood\t1\ttrain\nbad"\t0\tid\nfine\t1\ttrain\n'
+    with pytest.raises(InputError, match="stray quote.*3 rows"):
+        read_examples(save(text), "label", "split")
+    text = 'text,label,split\n"a, b, c\nd, e, f",0,train\n'
+    assert len(read_examples(save(text), "label", "split")) == 1
 
 
 def test_workbook_with_a_title_and_several_sheets(tmp_path):
@@ -219,10 +232,12 @@ def test_run_names_that_look_like_numbers_stay_apart(save):
         (CSV.replace("epoch", "id_acc"), r"'id_acc \(1\)', 'id_acc \(2\)'. Choose with id="),
         (CSV + "a,1,85.0,0.6\n", "mostly holds fractions, but also 85.*units="),
         (CSV + "a,1,85.0,0.6\n" * 20, "mix fractions .* with percentages.*units="),
+        (CSV.replace("sé 1,500", '"sé 1,500').replace("sé 2,500", 'sé 2",500'), "stray quote"),
+        (CSV.replace("sé 1,500", '"sé 1,500'), "stray quote"),
         (CSV + "a,1,-1,0.6\n", "Data row 31 has -1 in 'id_acc'"),
         (CSV.replace("id_acc", "id_acc (%)"), "no value exceeds 1.*units="),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_unreadable_or_ambiguous_files_say_why(save, content, message):
     with pytest.raises(InputError, match=message):

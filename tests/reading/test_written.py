@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from idood import read
@@ -20,7 +21,7 @@ LOGGED = sorted(
     ]
     for run in SCRIPT["RUNS"]
 )
-WITH_SETTINGS = ["lightning", "lightning-events", "mlruns", "ray"]
+WITH_SETTINGS = ["lightning", "lightning-events", "mlruns", "mlflow.db", "ray"]
 
 
 @pytest.fixture
@@ -55,6 +56,7 @@ def test_a_test_after_training_scores_the_last_checkpoint(runs_of, tool):
     ("tool", "left_out"),
     [
         ("mlruns", {"deleted in MLflow": 3}),
+        ("mlflow.db", {"deleted in MLflow": 3}),
         ("tensorboard", {"step logged again after a restart": 2}),
     ],
 )
@@ -88,6 +90,12 @@ def test_an_mlflow_metric_without_a_step_is_not_paired_with_step_0(runs_of, copy
         time, value, _ = path.read_text().splitlines()[-1].split()
         path.write_text(f"{int(time) + 1} {value} 0\n")
     assert runs_of(logs) == [run[-1:] for run in LOGGED]
+
+
+def test_ray_metrics_that_start_late(runs_of, copy_of):
+    for path in (logs := copy_of("ray")).rglob("progress.csv"):
+        pd.read_csv(path).filter(regex="^(?!.*ood)").to_csv(path, index=False)
+    assert runs_of(logs) == LOGGED
 
 
 def test_one_trainer_checkpoint_stands_for_its_run():

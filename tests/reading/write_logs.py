@@ -1,6 +1,7 @@
 """Write `written/`: small logs from the real tools, in their offline or local-file modes.
 
     pip install torch transformers accelerate lightning "ray[tune]" mlflow-skinny tensorboard
+    pip install sqlalchemy alembic
     python tests/reading/write_logs.py
 
 Every run logs the scores that `score` gives, so that the tests know what a reader must find.
@@ -9,6 +10,7 @@ Every run logs the scores that `score` gives, so that the tests know what a read
 import json
 import os
 import shutil
+import sqlite3
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -164,6 +166,26 @@ def write_mlflow():
     return ["mlruns/**/meta.yaml", "mlruns/**/metrics/**/*", "mlruns/**/params/*"]
 
 
+def write_mlflow_database():
+    from mlflow import MlflowClient
+
+    client = MlflowClient("sqlite:///mlflow.db")
+    experiment = client.create_experiment("sweep", artifact_location="/sweep")
+    for run in [*RUNS, {"lr": 1.0, "seed": 9}]:
+        run_id = client.create_run(experiment, run_name=name(run)).info.run_id
+        for key, value in run.items():
+            client.log_param(run_id, key, value)
+        for epoch in range(EPOCHS):
+            for side in ("id", "ood"):
+                client.log_metric(run_id, f"{side}/acc", score(side, epoch, **run), step=epoch)
+    client.delete_run(run_id)
+    # Small pages keep the file small, and the default experiment's location names this machine.
+    sqlite3.connect("mlflow.db").executescript(
+        "update experiments set artifact_location = '/sweep'; pragma page_size = 512; vacuum"
+    )
+    return ["mlflow.db"]
+
+
 def write_ray():
     """Tune's own Trainable and loggers, driven from here so that no cluster has to start."""
     from ray import tune
@@ -214,7 +236,8 @@ if __name__ == "__main__":
     shutil.rmtree(OUT, ignore_errors=True)
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
-        for write in (write_trainer, write_lightning, write_tensorboard, write_mlflow, write_ray):
+        writers = (write_trainer, write_lightning, write_tensorboard, write_ray)
+        for write in (*writers, write_mlflow, write_mlflow_database):
             keep(write(), work)
     (OUT / ".gitattributes").write_text("* -text\n")
     versions = {tool: version(tool) for tool in TOOLS}

@@ -1,0 +1,213 @@
+"""Every column gets a role, and the reader asks only where an unknown one changes the answer."""
+
+import io
+import itertools
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from idood import cli, read
+from idood.errors import InputError
+
+
+def grid(**levels):
+    """A row for each combination, with scores that are noise."""
+    table = pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
+    noise = np.random.default_rng(0).normal([0.85, 0.65], 0.005, (len(table), 2)).round(5)
+    return table.assign(id_acc=noise[:, 0], ood_acc=noise[:, 1])
+
+
+def shifted(table, name):
+    """Each value of the column is eight points better OOD than the one before."""
+    return table.assign(ood_acc=table["ood_acc"] + 0.08 * pd.factorize(table[name])[0])
+
+
+def counts(source, **options):
+    table = read(source, **options).table
+    return len(table), table["run"].nunique(), table["test_set"].nunique()
+
+
+SEEDS, EPOCHS = range(3), range(1, 7)
+LOG, RNG = grid(seed=range(4), epoch=EPOCHS), np.random.default_rng(1)
+FINAL = grid(lr=[0.1, 0.01], tweak=list("abc"), seed=SEEDS)
+ORDINARY = {
+    "noise beside a log": (LOG.assign(slot=RNG.choice(list("xy"), 24), x=RNG.random(24)), 4),
+    "a scheduled rate": (LOG.assign(lr=1 / LOG["epoch"]), 4),
+    "a rate that drops once": (LOG.assign(lr=np.where(LOG["epoch"] > 4, 0.01, 0.1)), 4),
+    "a name for each row": (LOG.assign(name=[f"x{n}z" for n in range(24)]), 4),
+    "a phase": (LOG.assign(period=np.where(LOG["epoch"] > 2, "main", "warm")), 4),
+    "a host": (shifted(LOG.assign(host=LOG["seed"] % 2), "host"), 4),
+    "runs that differ": (shifted(grid(trial_tag=list("abcd"), epoch=EPOCHS), "trial_tag"), 4),
+    "no run column": (LOG.drop(columns="seed"), 4),
+    "an empty run column": (LOG.drop(columns="seed").assign(run=None), 4),
+    "runs numbered within methods": (grid(method=list("ab"), run=SEEDS, epoch=EPOCHS), 6),
+    "an unknown setting": (grid(tweak=list("ab"), seed=SEEDS, epoch=EPOCHS), 6),
+    "an unknown number": (grid(tau=[0.1, 0.5], seed=SEEDS, epoch=EPOCHS), 6),
+    "a setting named like a score": (grid(drop_rate=[0.1, 0.5], seed=SEEDS, epoch=EPOCHS), 6),
+    "a loss as a setting": (grid(loss=["ce", "focal"], seed=SEEDS), 6),
+    "final models": (FINAL, 18),
+    "final models, shuffled": (FINAL.sample(frac=1, random_state=0), 18),
+    "final models with a best epoch": (FINAL.assign(epoch=RNG.permutation(50)[:18]), 18),
+    "final models with notes": (FINAL.assign(remark=[f"try {n}" for n in range(18)]), 18),
+    "unknown sizes": (grid(units=[64, 128, 256], seed=SEEDS), 9),
+    "unknown strengths": (grid(strength=[0, 0.2, 0.4], seed=SEEDS), 9),
+    "a switch that matters": (shifted(grid(frozen=[True, False], seed=SEEDS), "frozen"), 6),
+    "methods that matter": (shifted(grid(kind=["erm", "mine"], seed=SEEDS), "kind"), 6),
+    "augmentations that matter": (shifted(grid(aug=list("abc"), seed=SEEDS), "aug"), 9),
+    "cross-validation": (grid(method=list("ab"), fold=range(5)), 10),
+    "a model zoo": (
+        grid(model=["resnet18", "resnet50", "vit", "mlp"]).assign(params=[1, 2, 3, 4]),
+        4,
+    ),
+    "numbered models": (grid(model=[f"m{n}" for n in range(12)]), 12),
+    "heads": (grid(seed=SEEDS, head=range(4), epoch=EPOCHS), 3),
+    "best and last": (grid(seed=SEEDS, which=["best", "last"]), 3),
+    "steps": (grid(seed=SEEDS, num_updates=range(100, 700, 100)), 3),
+    "checkpoints": (grid(name=[f"ckpt_{n}.pt" for n in (1, 2, 5, 9)]), 1),
+    "checkpoints of runs": (grid(path=[f"{r}/iter_{n}" for r in "ab" for n in EPOCHS]), 2),
+    "Lightning's names": (grid(model=[f"epoch={n}-step={9 * n}.ckpt" for n in EPOCHS]), 1),
+    "checkpoints of seeds": (grid(seed=SEEDS, model=["step-5", "step-10", "final"]), 3),
+    "letter case": (LOG.assign(method=RNG.choice(["ERM", "erm"], 24)), 4),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_an_ordinary_table_raises_no_question(name):
+    table, n_runs = ORDINARY[name]
+    assert counts(table) == (len(table), n_runs, 1)
+    sweep = read(table)
+    assert len(set(sweep.name_rows(sweep.table.index))) == len(table)
+    assert all(repr(column) in str(sweep) for column in table)
+    pd.testing.assert_series_equal(
+        sweep.table["ood"], table["ood_acc"], check_index=False, check_names=False
+    )
+
+
+@pytest.mark.parametrize("levels", [{}, {"epoch": EPOCHS}, {"lr": [0.1, 0.01]}, {"tweak": "ab"}])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("clinic", "pqr"), ("where", range(3)), ("fold", range(3)), ("site", "pqr")],
+)
+def test_values_that_may_be_test_sets_need_an_answer(name, values, levels):
+    table = shifted(grid(**{name: values}, seed=SEEDS, **levels), name)
+    n_runs = len(table.drop_duplicates([name, "seed", *levels.keys() - {"epoch"}]))
+    with pytest.raises(InputError, match=f"(?s)(?=.*group='{name}').*setting='{name}'"):
+        read(table)
+    assert counts(table, group=name) == (len(table), n_runs, 3)
+    assert counts(table, setting=name) == (len(table), n_runs, 1)
+    assert counts(table, group="", step=levels.keys() & {"epoch"})[2] == 1
+    assert not read(table, group=name).may_pool
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["{}/seed{}.csv", "{}_s{}.csv", "{}{}.csv", "all/{}/{}/log.csv", "run{1}/{0}/metrics.csv"],
+)
+def test_folders_that_may_be_test_sets_need_an_answer(folder, monkeypatch, path):
+    table = shifted(grid(place=["north", "south"], seed=SEEDS, epoch=EPOCHS), "place")
+    runs = table.groupby(["place", "seed"])
+    monkeypatch.chdir(folder({path.format(*run): rows.iloc[:, 2:] for run, rows in runs}))
+    error = CliRunner().invoke(cli.app, ["audit", "."]).exception
+    commands = [shlex.split(line) for line in str(error).splitlines() if line.startswith(" ")]
+    assert [command[:4] for command in commands] == [
+        ["idood", "audit", ".", flag] for flag in ("--group", "--setting")
+    ]
+    assert counts(".", group=commands[0][4]) == (36, 6, 2)
+    assert counts(".", setting=commands[1][4]) == (36, 6, 1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "name"),
+    [
+        ({"run": "abc", "t": EPOCHS}, "t"),
+        ({"seed": SEEDS, "budget": [1, 2, 4, 8, 16, 32]}, "budget"),
+        ({"seed": SEEDS, "model": [f"snap{n}00.pt" for n in EPOCHS]}, "model"),
+        ({"run": "abc", "samples": range(1000, 7000, 1000)}, "samples"),
+    ],
+)
+def test_a_column_that_may_be_the_step_needs_an_answer(levels, name):
+    table = grid(**levels)
+    with pytest.raises(InputError, match=f"(?s)step='{name}'.*setting='{name}'"):
+        read(table)
+    assert (counts(table, step=name), counts(table, setting=name)) == ((18, 3, 1), (18, 18, 1))
+
+
+@pytest.mark.parametrize(
+    "names", [("id_hamming", "ood_hamming"), ("id_acc", "ood_badness"), ("a_smape", "b_smape")]
+)
+def test_an_unknown_metric_needs_a_direction(names):
+    table = LOG.set_axis(["seed", "epoch", *names], axis=1)
+    with pytest.raises(InputError, match=f"lower_is_better=.*{names[1]}"):
+        read(table, id=names[0], ood=names[1])
+    assert read(table, id=names[0], ood=names[1], lower_is_better=True).metrics["ood"].sign == -1
+
+
+def test_a_class_is_not_a_split():
+    classes = LOG.assign(ood_acc_valid=0.5, ood_acc_invalid=0.6, ood_acc_acc=0.7)
+    for table in (classes, classes.assign(method="erm", head=0)):
+        assert (read(table).roles.ood, read(table).roles.ood_val) == (["ood_acc"], None)
+
+
+@pytest.mark.parametrize("labels", [range(8), list("abcdefgh")])
+def test_summaries_are_no_models(labels):
+    models = grid(run=labels).set_index("run").rename_axis(None)
+    table = pd.concat([models, models.describe()])
+    assert read(table).table["row"].tolist() == list(range(8))
+    blocks = grid(method="xy", run=labels).set_index(["method", "run"])
+    parts = [
+        pd.concat([rows, rows.agg(["mean"]).set_axis([(name, "mean")])])
+        for name, rows in blocks.groupby("method")
+    ]
+    table = pd.concat(parts).rename_axis(["method", "run"])
+    assert read(table).table["row"].tolist() == [*range(8), *range(9, 17)]
+
+
+def test_a_row_is_its_position_in_the_file(folder):
+    text = LOG.to_csv(index=False).replace("\n1,1,", "\n# paused\n\n1,0,,\n1,1,")
+    rows = read(folder({"a.csv": text}) / "a.csv").table["row"]
+    assert pd.read_csv(io.StringIO(text))["id_acc"][rows].tolist() == LOG["id_acc"].tolist()
+
+
+@pytest.mark.parametrize("by", ["epoch", "seed"])
+def test_cumulative_files_count_once(folder, by):
+    files = {f"after{n}.csv": LOG[LOG[by] <= n].sort_values("id_acc") for n in set(LOG[by])}
+    assert counts(folder(files)) == (24, 4, 1)
+
+
+def test_files_that_spell_a_column_differently_agree(folder):
+    files = {f"{seed}.csv": rows for seed, rows in LOG.groupby("seed")}
+    files["0.csv"] = files["0.csv"].rename(columns={"id_acc": "ID acc"})
+    assert counts(folder(files)) == (24, 4, 1)
+
+
+def test_labels_ignore_case_spelling_and_seeds():
+    table = grid(run=["ERM_seed0", "erm_seed1", "dro_seed0", "dro_seed1"])
+    sweep = read(table.assign(lr=["1e-3", "0.001", "0.1", ""]))
+    assert sweep.labels("run", "by").tolist() == ["ERM", "ERM", "dro", "dro"]
+    assert sweep.labels("lr", "by").cat.codes.tolist() == [0, 0, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (LOG, {"id": "id_ac"}, "Did you mean 'id_acc'"),
+        (LOG, {"id": "ood_acc", "ood": "ood_acc"}, "both the ID and the OOD"),
+        (LOG.rename(columns={"id_acc": "val_acc"}), {}, "Name it with id="),
+        (LOG.assign(ood_a=0.5, ood_b=0.5).drop(columns="ood_acc"), {}, "Choose with ood="),
+        (LOG.assign(x="text"), {"ood": "x"}, "mostly holds text"),
+        (LOG.assign(x="text"), {"step": "x"}, "holds no numbers"),
+        (LOG.head(0), {}, "no rows"),
+        (LOG, {"n_ood": 0}, "n_ood must be"),
+        (LOG, {"units": {"id_acc": "pct"}}, "not a unit"),
+        (grid(run=range(61)), {"group": "run"}, "61 panels"),
+        (LOG.drop(columns="ood_acc"), {}, "No column is clearly the OOD score"),
+        ([1, 2], {}, "DataFrame or a path"),
+        (read(LOG), {"id": "id_acc"}, "already read"),
+    ],
+)
+def test_bad_input_is_refused(table, options, message):
+    with pytest.raises(InputError, match=message):
+        read(table, **options).panels()
