@@ -69,12 +69,11 @@ def _with_runs(sweep: Sweep, design: Design) -> Sweep:
     original = repeats.merge_copied_runs(run, design.test_set, steps, scores)
     if len(copies := np.unique(run[original != run])):
         examples = [", ".join(name) for name in columns.describe(first_rows(run)[copies[:3]], key)]
-        warning = f"Runs that are copies of one another count once. Repeats: {len(copies):,}"
-        remarks += Remarks(
-            warnings=[f"{warning}, such as {listing(examples)}." if key else warning]
-        )
+        such_as = f", such as {listing(examples)}" if key else ""
+        warning = f"Runs that are copies of others count once. Repeats: {len(copies):,}{such_as}."
+        remarks += Remarks(warnings=[warning])
     # A copy keeps its rows if it is another model or setting, and not only under another name.
-    models = [name for name in key if design.kinds.get(name) not in ("origin", *NAMES[:2])]
+    models = [name for name in key if design.kinds.get(name) not in ("origin", "run", "name")]
     trajectory = columns.combined([*models, *parts], original)
     checkpoint = columns.combined(design.step_columns, trajectory)
     if named_run is None:
@@ -110,7 +109,8 @@ def _with_account(
     naming = list(dict.fromkeys([*sweep.roles.group, *key, *parts, *step]))
     naming += columns.needed(design.step_columns[1:], columns.combined(naming))
     naming = [name for name in naming if not name.endswith(RUN_OF_CHECKPOINT)]
-    has_names = any(design.kinds.get(name) in ("origin", *NAMES) for name in key)
+    is_named = any(design.kinds.get(name) in ("origin", *NAMES) for name in key)
+    is_named = is_named or count(columns.combined(naming)) == len(columns)
     roles = replace(sweep.roles, run=key, step=design.step)
     order = ("id", "ood", "ood_val", "group", "run", "step")
     chosen = [role for role in order if getattr(roles, role) and role not in design.options]
@@ -120,8 +120,7 @@ def _with_account(
         sweep,
         roles=replace(roles, chosen=chosen),
         naming_columns=naming,
-        needs_row_numbers=not naming
-        or not (has_names or count(columns.combined(naming)) == len(columns)),
+        needs_row_numbers=not (naming and is_named),
         settings=[name.removesuffix(STEM) for name in settings],
         account={
             "test set": roles.group,

@@ -33,6 +33,8 @@ def find_kinds(columns: Columns, log: Log, levels: list[str], scores: list[str])
             kinds[name] = "test set"
         elif name in log.settings and kind in ("step", "part", "measurement"):
             kinds[name] = "setting"
+        elif kind == "part" and known.SPLITS.issuperset(map(str.lower, columns.sample(name))):
+            kinds[name] = None  # Its values are splits, as where `phase` is val or test.
         elif kind in ("step", "measurement", None) and not columns.is_numeric(name):
             cells = {cell.lower() for cell in columns.sample(name)}
             if cells and cells <= known.PARTS:
@@ -101,10 +103,10 @@ class Design:
         has_steps = self.step in within
         candidates = [
             name
-            for kind in ("setting", None, "measurement")
+            for kind in ("setting", None, "measurement", "bookkeeping")
             for name in sorted(self.varying(kind), key=columns.n_values)
-            if self.repeats(name) or not (has_steps or columns.is_numeric(name))
-            if not has_steps or self.early_share(name) >= 0.75
+            if self.repeats(name) or not (has_steps or kind or columns.is_numeric(name))
+            if not has_steps or self.early_share(name) >= (1 if kind == "bookkeeping" else 0.75)
         ]
         needed = columns.needed(candidates, base)
         # A setting brings rows with each run that it adds. Noise splits runs, and settles few rows.

@@ -1,7 +1,7 @@
 """The names that we know, and the role that each gives to a column."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
 
@@ -56,14 +56,14 @@ MAYBE_TEST_SET = _set("""
 # Words among a column's values.
 METHODS = _set("""
     erm baseline ours dro groupdro gdro irm vrex coral dann mixup cutmix jtt dfr lisa swad sam sgd
-    adam adamw resnet vit bert none default vanilla finetune probe""")
+    adam adamw resnet vit bert none default vanilla finetune probe true yes on""")
 PARTS = _set("best last final latest ema swa raw")
 
 # Whole names, as `key` gives them. Steps are in order of preference.
 STEPS = """
     epoch step globalstep iteration iter trainingiteration checkpoint ckpt trainstep trainingstep
     round update""".split()  # noqa: SIM905
-COUNTS = _set("epochs steps iterations iters updates rounds tokens seen progress")
+COUNTS = {*STEPS, *(f"{step}s" for step in STEPS), "tokens", "seen", "progress"}
 _KINDS = {
     **dict.fromkeys(STEPS, "step"),
     **dict.fromkeys(_set("run uuid"), "run"),
@@ -165,7 +165,17 @@ def unknown_words(name: str) -> set[str]:
     return {word for word in unknown if len(word) > 1}
 
 
-def telling_words(labels: Iterable[object]) -> set[str]:
-    """The words that some of the labels have, and others lack."""
-    sets = [plain_words(label) | plain_words(str(label).lower()) for label in labels]
-    return set.union(*sets) - set.intersection(*sets)
+def telling_words(labels: Sequence[str]) -> list[set[str]]:
+    """The words of each label that some other label lacks."""
+    sets = [plain_words(label.lower()) for label in labels]
+    return [own - set.intersection(*sets) for own in sets]
+
+
+def are_settings(labels: Sequence[str]) -> bool:
+    """Whether a label says only what was trained, as "erm" and "lr0.1" do, unlike "erm_east"."""
+    usual = METHODS | _SETTING | _MODEL
+    sets = (plain_words(label.lower()) for label in labels)
+    return any(
+        telling <= usual and own & usual and not own & MAYBE_TEST_SET
+        for own, telling in zip(sets, telling_words(labels), strict=True)
+    )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from idood.reading import names as known
 from idood.reading.cells import to_text
-from idood.reading.columns import Columns
+from idood.reading.columns import Columns, determines
 
 STEM, RUN_OF_CHECKPOINT = "_stem", " without its step"  # The endings of columns that are added.
 _SETTING_IN_PATH = re.compile(r"(?i)([a-z][\w.]*)=([^,/]+?)(?=[,/]|[_-][a-z][\w.]*=|$)")
@@ -22,13 +22,13 @@ def describe_paths(columns: Columns, origin: str) -> tuple[Columns, list[str]]:
     rows: list[dict[str, Any]] = [{origin: path} for path in paths]
     steps = [known.STEP_IN_NAME.search(path) for path in paths]
     # Tables that have steps of their own are whole runs, and a number in their name is a setting.
-    has_steps = any(
-        known.kind(name) == "step" and columns.n_values(name) > 1 for name in columns.names
-    )
+    own = (columns.codes(name) for name in columns.names if known.kind(name) == "step")
+    has_steps = sum(map(bool, steps)) > len(steps) / 2
+    has_steps = has_steps and all(determines(codes, step) for step in own)
     for row, step in zip(rows, steps, strict=True):
-        if step and all(steps) and not has_steps:
+        if step and has_steps:
             row["epoch" if step[1].lower() in ("epoch", "ep") else "step"] = int(step[2])
-            row[origin] = known.STEP_IN_NAME.sub("", row[origin]).strip(_EDGES)
+            row[origin] = known.STEP_IN_NAME.sub("", row[origin]).replace("//", "/").strip(_EDGES)
         folders = row[origin].split("/")
         if origin != "run" and (file_name := folders.pop()) and folders:
             row["file_name"] = file_name

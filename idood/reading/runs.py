@@ -11,8 +11,9 @@ from idood.reading.design import NAMES, Design
 from idood.reading.log import Remarks
 from idood.reading.options import spell
 from idood.reading.own_results import as_trained
+from idood.reading.paths import RUN_OF_CHECKPOINT
 from idood.reading.scores import stated
-from idood.reading.steps import ascends
+from idood.reading.steps import ascends, is_evenly_spaced
 
 MAX_CONTINUED = 2000
 
@@ -27,7 +28,8 @@ def find_runs(design: Design) -> tuple[list[str], np.ndarray | None, Remarks]:
         return key, columns.combined(key, design.test_set) if key else None, Remarks()
     key = _run_columns(design)
     proper = [name for name, kind in design.kinds.items() if kind in ("run", "origin")]
-    proper = [name for name in proper if columns.is_filled(name).any()]
+    added = (log.origin, f"{design.step}{RUN_OF_CHECKPOINT}")  # These may be blank for one run.
+    proper = [name for name in proper if name in added or columns.is_filled(name).any()]
     if not proper and not any(design.kinds[name] in NAMES for name in key):
         return key, *_number_unnamed_runs(design, key)
     run, remarks = design.number(key), Remarks()
@@ -37,26 +39,26 @@ def find_runs(design: Design) -> tuple[list[str], np.ndarray | None, Remarks]:
         run, remarks = _join_continued_runs(design, run, log.origin)
     # The fewest columns that do as well name the runs, and a tool's own name for them comes first.
     key = columns.needed(sorted(key, key=lambda name: name != "run"), design.test_set)
-    return key or proper[:1], run, remarks
+    return key or [name for name in proper[:1] if columns.is_filled(name).any()], run, remarks
 
 
 def part_columns(design: Design, key: list[str], run: np.ndarray) -> list[str]:
     """The columns that name the models of one run and step, such as its heads."""
-    parts = [name for name in design.log.naming if name not in key]
-    base = design.columns.combined([*key, *parts, *design.step_columns], run)
+    columns, parts = design.columns, [name for name in design.log.naming if name not in key]
+    base = columns.combined([*key, *parts, *design.step_columns], run)
     if count(base) < len(run):
-        methods = [
-            name for name in design.varying("setting") if not design.columns.is_numeric(name)
-        ]
-        parts += design.columns.needed(design.varying("part", *NAMES) + methods, base)
+        methods = [name for name in design.varying("setting") if not columns.is_numeric(name)]
+        parts += columns.needed(design.varying("part", *NAMES) + methods, base)
         parts += design.separating([*key, *parts], design.step_columns)
     return parts
 
 
 def _is_history(run: np.ndarray, steps: np.ndarray) -> bool:
     """Whether the steps follow runs through training, and are not each model's last or best."""
-    are_shared = count(run) > 1 and len(np.unique(steps)) <= 1.2 * np.bincount(run).max()
-    return are_shared or (len(run) >= 3 * count(run) and ascends(run, steps))
+    values = np.unique(steps)
+    are_shared = count(run) > 1 and len(values) <= 1.2 * np.bincount(run).max()
+    is_regular = ascends(run, steps) or (len(values) == len(run) and is_evenly_spaced(values))
+    return are_shared or (len(run) >= 3 * count(run) and is_regular)
 
 
 def _run_columns(design: Design) -> list[str]:
@@ -97,7 +99,9 @@ def _number_unnamed_runs(design: Design, key: list[str]) -> tuple[np.ndarray | N
     None if the rows are no log, which climbs for three rows or more on average.
     """
     setting = design.number(key)
-    if key and design.is_unique([*key, *design.step_columns, *design.varying("part")]):
+    is_one_run = design.step and _is_history(setting, design.steps)
+    within = [*design.step_columns, *design.varying("part")]
+    if (key or is_one_run) and design.is_unique(key + within):
         return setting, Remarks()
     steps = pd.Series(design.steps).ffill().bfill()
     progress = steps - steps.min()

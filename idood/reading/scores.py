@@ -10,7 +10,7 @@ from idood.reading import names as known
 from idood.reading.cells import is_thousands_or_decimals, plain_numbers, to_text
 from idood.reading.columns import Columns, listing
 from idood.reading.log import Log, Remarks
-from idood.reading.options import question, spell
+from idood.reading.options import as_list, question, spell
 from idood.reading.sweep import Metric
 
 ROLES = ("id", "ood", "ood_val")
@@ -57,7 +57,7 @@ def find_scores(columns: Columns, log: Log, options: dict[str, Any]) -> dict[str
         )
     if ood_val is None:
         ood_val = _partner(columns, [name for name in named["ood_val"] if name not in ood], ood)
-    elif "ood_val" not in options and ood and ood[0] not in np.ravel(log.roles["ood"]):
+    elif "ood_val" not in options and ood and ood[0] not in as_list(log.roles.get("ood")):
         ood_val = []  # A format's OOD validation score goes with its own OOD score.
     keys = ["id", *(f"ood_{n + 1}" if n else "ood" for n in range(len(ood))), "ood_val"]
     return dict(zip(keys, [*id_names, *ood, *ood_val], strict=False))

@@ -21,7 +21,7 @@ def with_known_step(design: Design) -> Design:
     found = stated("step", columns, design.log, design.options)
     if found is None:
         named = sorted(design.varying("step"), key=lambda name: known.STEPS.index(known.key(name)))
-        labels = (name for name in kinds if kinds[name] in (*NAMES[:3], "bookkeeping", None))
+        labels = (name for name in kinds if kinds[name] in (*NAMES, "bookkeeping", None))
         named += [name for name in labels if paths.names_checkpoints(columns, name)]
         found = [name for name in named if name not in [*design.given("run"), *design.log.settings]]
     if not found:
@@ -40,12 +40,14 @@ def with_known_step(design: Design) -> Design:
 def unknown_step(design: Design) -> str | None:
     """A column that counts up within runs may be their step, or a setting that parts them."""
     columns = design.columns
-    for name in design.varying(None, "name", "model"):
-        # Names such as "snapshot_500.pt" end in round numbers, unlike "m3" or "resnet18".
+    has_named_runs = bool(design.varying("run", "origin")) and not design.varying("seed")
+    for name in design.varying(None, "name", "model", "origin"):
+        words = known.plain_words(name)
+        is_count = bool(words & known.COUNTS) and not words & {"best", "max", "total"}
+        is_number = design.kinds[name] is None and columns.is_numeric(name)
+        # Names such as "snap_500.pt" end in round numbers, unlike "m3" or "resnet18".
         is_round = all(re.search(r"[05]\D*$", cell) for cell in columns.sample(name))
-        is_count = bool(set(known.words(name)) & known.COUNTS)
-        is_unknown_number = design.kinds[name] is None and columns.is_numeric(name)
-        if not (is_round or is_unknown_number) or name in design.given("setting"):
+        if not (is_number or is_round) or words & known.MAYBE_TEST_SET:
             continue
         names = [other for other in design.varying("origin", *NAMES) if other != name]
         settings = [other for other in design.varying(None) if not columns.is_numeric(other)]
@@ -57,17 +59,16 @@ def unknown_step(design: Design) -> str | None:
         run, steps = design.number(names + settings), columns.steps(name)
         values = np.unique(steps[~np.isnan(steps)])
         length = count(columns.combined([name], run)) / count(run)
-        if length < 1.5 or len(values) < 2 or set(known.words(name)) & known.MAYBE_TEST_SET:
+        if length < 1.5 or name in design.given("setting"):
             continue
-        is_even = len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0], rtol=1e-3)
-        if is_count and (is_even or design.varying("run")):
+        is_even, is_enough = is_evenly_spaced(values), design.is_unique([name, *names, *settings])
+        if is_count and is_enough and (is_even or has_named_runs):
             return name
-        if is_unknown_number:
-            is_even &= len(values) >= 6 or not (values % 1).any()
-            is_long = length >= 6 and ascends(run, steps)
-            may_be_step = (is_even and length > 2) or is_long or (is_count and design.repeats(name))
-        else:
-            may_be_step = is_even and len(values) >= 5
+        may_be_step = is_even and len(values) >= 5
+        if is_number:
+            is_even &= length > 2 and (len(values) >= 6 or not (values % 1).any())
+            parts_runs = (is_count or has_named_runs) and is_enough and design.repeats(name)
+            may_be_step = is_even or parts_runs or (length >= 6 and ascends(run, steps))
         if may_be_step:
             raise question(
                 f"Rows that differ in {name!r} may be checkpoints of one run, or separate runs.",
@@ -78,6 +79,10 @@ def unknown_step(design: Design) -> str | None:
                 },
             )
     return None
+
+
+def is_evenly_spaced(values: np.ndarray) -> bool:
+    return len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0], rtol=1e-3)
 
 
 def ascends(run: np.ndarray, steps: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ from idood.reading.paths import STEM, without_seeds
 from idood.reading.scores import stated
 from idood.reading.sweep import MAX_PANELS, Sweep
 
-_UNKNOWN = (None, "level", "origin")
+_UNKNOWN = (None, "level", "origin", "name", "bookkeeping")  # The kinds that may hide test sets.
 
 
 def find_test_sets(design: Design) -> tuple[Design, list[str], bool, Remarks]:
@@ -24,10 +24,8 @@ def find_test_sets(design: Design) -> tuple[Design, list[str], bool, Remarks]:
     design = _with_stems(design)
     columns, kinds, log = design.columns, design.kinds, design.log
     group = stated("group", columns, log, design.options) or []
-    named = [name for name in kinds if name in log.test_sets or kinds[name] == "test set"]
-    named = columns.needed(
-        sorted(named, key=lambda name: (name not in group, name not in log.test_sets))
-    )
+    named = [name for name in log.test_sets if name in kinds] + design.varying("test set")
+    named = columns.needed(sorted(dict.fromkeys(named), key=lambda name: name not in group))
     missing = [name for name in named if name not in group]
     design = replace(design, test_sets=[*missing, *group])
     if missing and "group" in design.options and not group:
@@ -58,10 +56,8 @@ def _with_stems(design: Design) -> Design:
                 kinds[name + STEM] = "bookkeeping"  # Its levels say the same.
     design = replace(design, columns=columns.assign(stems), kinds=kinds)
     for name in design.given("setting"):
-        if kinds.get(name := name + STEM if name + STEM in kinds else name, "score") in (
-            None,
-            "level",
-        ):
+        name += STEM if name + STEM in kinds else ""
+        if kinds.get(name, "score") in _UNKNOWN and kinds[name] != "origin":
             kinds[name] = "setting"
     return design
 
@@ -70,19 +66,20 @@ def find_settings(design: Design, run: np.ndarray, key: list[str]) -> tuple[list
     """The columns that tell settings apart, and a number for each row's setting."""
     columns = as_trained(design.columns) if design.log.is_study else design.columns
     has_seeds = bool(design.varying("seed")) or any(name.endswith(STEM) for name in design.kinds)
+    candidates = design.varying("setting", "model", "name", "run", "level", None)
+    candidates += [name for name in key if name in design.kinds and design.kinds[name] != "seed"]
     found = []
-    for name in design.varying("setting", "model", "name", "run", *_UNKNOWN):
+    for name in dict.fromkeys(candidates):
         kind, is_numeric = design.kinds[name], columns.is_numeric(name)
         # Numbered runs, folders and folds are repeats, as seeds are.
         is_repeat = is_numeric and (kind in ("level", "run") or known.key(name) == "fold")
-        if is_repeat or name + STEM in design.kinds or not determines(run, columns.codes(name)):
+        if is_repeat or name + STEM in design.kinds or name in design.test_sets:
+            continue
+        if not determines(run, columns.codes(name)):
             continue
         n_values, is_saved = columns.n_values(name), name in design.log.settings
-        if (
-            name in key
-            or kind == "level"
-            or (kind == "setting" and (is_saved or columns.is_filled(name).all()))
-        ):
+        is_known = kind == "setting" and (is_saved or columns.is_filled(name).all())
+        if name in key or kind == "level" or is_known:
             # Text that differs in every run only names the run.
             is_setting = n_values < count(run) or (kind == "setting" and is_numeric)
         else:  # An unknown column of numbers may be another score.
@@ -95,36 +92,39 @@ def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: l
     """Stop at a column of unknown role whose values may be different test sets."""
     if "group" in design.options and not sweep.roles.group:
         return
-    columns, settled = design.columns, design.given("setting")
-    unknown = [
-        name
-        for name in design.varying(None, "level")
-        + ([] if design.varying("level") else design.varying("origin"))
-        if name not in design.given("run") and name + STEM not in design.kinds
-        if name in naming or (not design.log.is_complete and determines(run, columns.codes(name)))
-    ]
-    explained = design.number(
-        [name + STEM if name + STEM in design.kinds else name for name in settled]
+    columns, kinds = design.columns, design.kinds
+    unknown = [name for name in design.varying(None, "name", "bookkeeping") if name in naming]
+    unknown = list(filter(design.repeats, unknown))
+    if not design.log.is_complete:
+        unknown += [name for name in design.varying(None) if determines(run, columns.codes(name))]
+        unknown += design.varying("level") or design.varying("origin")
+    settled = design.given("run") + [name for name in kinds if name + STEM in kinds]
+    unknown = [name for name in dict.fromkeys(unknown) if name not in settled]
+    settings = design.number(
+        [name + STEM * (name + STEM in kinds) for name in design.given("setting")]
     )
     for name in unknown:
-        if columns.n_values(name) > MAX_PANELS or determines(explained, columns.codes(name)):
+        if columns.n_values(name) > MAX_PANELS or determines(settings, columns.codes(name)):
             continue
         rows = first_rows(design.number([name]))
-        labels = columns.table[name].iloc[rows].map(str).groupby(design.test_set[rows])
-        words = set().union(*(known.telling_words(cells) for _, cells in labels))
-        is_suspect = bool(set(known.words(name)) & known.MAYBE_TEST_SET)
-        if len(words & (known.DATASETS | known.SPLITS)) > 1:
-            reason = "are named like datasets"
-        elif is_suspect and not columns.is_numeric(name):
+        labels = columns.table[name].iloc[rows].map(str)
+        by_test_set = (list(cells) for _, cells in labels.groupby(design.test_set[rows]))
+        words = {
+            word for cells in by_test_set for own in known.telling_words(cells) for word in own
+        }
+        values, is_suspect = list(labels.unique()), known.plain_words(name) & known.MAYBE_TEST_SET
+        if columns.is_numeric(name):  # Numbers may be test sets only if they simply count.
+            gaps = np.diff(np.unique(columns.numbers(name).values))
+            is_possible = bool(is_suspect) or (len(gaps) > 1 and bool((gaps == 1).all()))
+        else:
+            is_possible = not known.are_settings(values)
+        points = (sweep.table[key] / metric.point for key, metric in sweep.metrics.items())
+        if len(words & (known.DATASETS | known.SPLITS)) > 1 or (is_suspect and words):
             reason = "may say where a model was tested"
-        elif _may_be_sites(columns.numbers(name).values[rows], words, is_suspect) and any(
-            _shifts(design, name, unknown, run, sweep.table[key] / sweep.metrics[key].point)
-            for key in sweep.metrics.keys() & {"id", "ood"}
-        ):
+        elif is_possible and any(_shifts(design, name, unknown, run, score) for score in points):
             reason = "differ widely in their scores"
         else:
             continue
-        values = list(labels.obj.unique())
         raise question(
             f"The values of {name!r} ({listing(values[:4])}{', …' * (len(values) > 4)}) {reason}. "
             "Pooling different test sets can make or hide a trade-off.",
@@ -133,13 +133,6 @@ def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: l
                 "they are settings that share their test sets": spell("setting", name),
             },
         )
-
-
-def _may_be_sites(numbers: np.ndarray, words: set[str], is_suspect: bool) -> bool:
-    """Not if they name methods or switches, or are numbers that do not simply count."""
-    if np.isnan(numbers).any():
-        return not words & known.METHODS and not words & {"true", "yes", "on"}
-    return is_suspect or (len(set(numbers)) > 2 and bool((np.diff(np.unique(numbers)) == 1).all()))
 
 
 def _shifts(

@@ -2,11 +2,15 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib import pyplot
 from typer.testing import CliRunner
 
+import idood
 from idood import cli
 from idood.errors import InputError
 
@@ -44,3 +48,57 @@ def test_case(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     result = CliRunner().invoke(cli.app, ["audit", *case["arguments"], "--json"])
     assert any(meets(result, one) for one in case["any_of"]), result.exception or case["about"]
+
+
+def as_python(arguments):
+    """The paths and the options of a command line."""
+    first = next((n for n, word in enumerate(arguments) if word[:2] == "--"), len(arguments))
+    options = {}
+    for flag, value in zip(arguments[first::2], arguments[first + 1 :: 2], strict=True):
+        options.setdefault(flag[2:].replace("-", "_"), []).append(value)
+    return arguments[:first], options
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
+def test_the_four_tools_agree(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    paths, options = as_python(json.loads(path.read_text())["arguments"])
+    try:
+        found = idood.audit(paths, **options).to_dict()
+    except InputError as refusal:
+        compare = partial(idood.compare, by="seed", baseline="0")
+        for tool in (compare, idood.choose, idood.plot):
+            with pytest.raises(InputError, match=f"^{re.escape(str(refusal))}$"):
+                tool(paths, **options)
+        return
+    sweep, panels = idood.read(paths, **options), found["panels"]
+
+    picks = idood.choose(paths, **options).xs(
+        "best ID", level=-1 if len(set(sweep.table["test_set"])) > 1 else None
+    )
+    names = dict(zip(sweep.table["row"], sweep.name_rows(sweep.table.index), strict=True))
+    for row, panel in zip(np.ravel(picks["row"]), panels, strict=False):
+        best_id = next(
+            rule for rule in panel["selection"]["across_runs"] if rule["rule"] == "best ID"
+        )
+        assert names[row] in best_id["chosen"]
+
+    axes = np.ravel(idood.plot(paths, color="", **options))
+    n_dots = [len(ax.collections[0].get_offsets()) for ax in axes]
+    pyplot.close("all")
+    assert n_dots == [panel["n_models"] for panel in panels]
+
+    # Any column that parts the runs of a test set will do as a method.
+    rows = sweep.table["test_set"] == 0
+    by = next(
+        (name for name in sweep.roles.run if sweep.labels(name, "by")[rows].nunique() > 1), None
+    )
+    if by is not None and len(panels) == 1:
+        baseline = sweep.labels(by, "by")[0]
+        compared = idood.compare(paths, by=by, baseline=baseline, **options).to_dict()
+        assert (compared["columns"], compared["left_out"]) == (found["columns"], found["left_out"])
+        entries = compared["comparisons"]
+        n_models = entries[0]["n_baseline_models"] + entries[0]["n_baseline_set_aside"]
+        n_models += sum(entry["n_models"] + entry["n_set_aside"] for entry in entries)
+        assert n_models == found["n_models"]

@@ -70,6 +70,13 @@ ORDINARY = {
     "checkpoints of runs": (grid(path=[f"{r}/iter_{n}" for r in "ab" for n in EPOCHS]), 2),
     "Lightning's names": (grid(model=[f"epoch={n}-step={9 * n}.ckpt" for n in EPOCHS]), 1),
     "checkpoints of seeds": (grid(seed=SEEDS, model=["step-5", "step-10", "final"]), 3),
+    "checkpoints in text order": (
+        grid(model=sorted(f"checkpoint-{n}" for n in (5, 10, 25, 90))),
+        1,
+    ),
+    "one run, shuffled": (grid(epoch=RNG.permutation(9)), 1),
+    "folds by name": (grid(method=list("ab"), fold=["fold1", "fold2", "fold3"]), 6),
+    "rates by name": (shifted(grid(exp=["lr0.1", "lr0.3"], seed=SEEDS), "exp"), 6),
     "letter case": (LOG.assign(method=RNG.choice(["ERM", "erm"], 24)), 4),
 }
 
@@ -89,7 +96,13 @@ def test_an_ordinary_table_raises_no_question(name):
 @pytest.mark.parametrize("levels", [{}, {"epoch": EPOCHS}, {"lr": [0.1, 0.01]}, {"tweak": "ab"}])
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("clinic", "pqr"), ("where", range(3)), ("fold", range(3)), ("site", "pqr")],
+    [
+        ("clinic", "pqr"),
+        ("where", range(3)),
+        ("fold", range(3)),
+        ("state", "pqr"),
+        ("experiment", "pqr"),
+    ],
 )
 def test_values_that_may_be_test_sets_need_an_answer(name, values, levels):
     table = shifted(grid(**{name: values}, seed=SEEDS, **levels), name)
@@ -123,6 +136,7 @@ def test_folders_that_may_be_test_sets_need_an_answer(folder, monkeypatch, path)
     ("levels", "name"),
     [
         ({"run": "abc", "t": EPOCHS}, "t"),
+        ({"run": "abc", "t": [9, 3, 50, 20, 1, 7]}, "t"),
         ({"seed": SEEDS, "budget": [1, 2, 4, 8, 16, 32]}, "budget"),
         ({"seed": SEEDS, "model": [f"snap{n}00.pt" for n in EPOCHS]}, "model"),
         ({"run": "abc", "samples": range(1000, 7000, 1000)}, "samples"),
@@ -175,6 +189,33 @@ def test_a_row_is_its_position_in_the_file(folder):
 def test_cumulative_files_count_once(folder, by):
     files = {f"after{n}.csv": LOG[LOG[by] <= n].sort_values("id_acc") for n in set(LOG[by])}
     assert counts(folder(files)) == (24, 4, 1)
+
+
+@pytest.mark.parametrize("own", [[], ["epoch"]])
+def test_a_folder_for_each_checkpoint_is_no_run(folder, own):
+    files = {
+        f"r{seed}/checkpoint-{250 * epoch}/eval.json": rows[[*own, "id_acc", "ood_acc"]]
+        .iloc[0]
+        .to_json()
+        for (seed, epoch), rows in LOG.groupby(["seed", "epoch"])
+    }
+    root = folder(files)
+    assert (counts(root), counts(root / "r0")) == ((24, 4, 1), (6, 1, 1))
+
+
+def test_numbered_files_may_be_checkpoints(folder):
+    root = folder({f"w{n}00.csv": LOG.iloc[n : n + 1, 2:] for n in range(1, 7)})
+    with pytest.raises(InputError, match="step='file'"):
+        read(root)
+    assert (counts(root, step="file"), counts(root, setting="file")) == ((6, 1, 1), (6, 6, 1))
+
+
+def test_a_method_in_a_name_does_not_hide_its_test_set():
+    table = shifted(grid(place=["north", "south"], method=["erm", "dro"], seed=SEEDS), "place")
+    table["run"] = table["place"] + "_" + table["method"] + "_s" + table["seed"].astype(str)
+    with pytest.raises(InputError, match="group='run_stem'"):
+        read(table[["run", "id_acc", "ood_acc"]])
+    assert counts(table, group="place") == (12, 12, 2)
 
 
 def test_files_that_spell_a_column_differently_agree(folder):
