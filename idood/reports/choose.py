@@ -28,8 +28,8 @@ from idood.results.store import load_results
 
 MAX_TO_COMPARE = 1000  # Checkpoints, for agreement-on-the-line.
 EVIDENCE = {"heads": "pcam-choice", "probes": "pcam-confounded-choice"}
-# The result's own two names, the study's, test sizes, and every score but id_acc and ood_acc.
-_NOT_SHOWN = re.compile(r"row|rule|study|n_(id|ood).*|(id|ood)_(?!acc$).+")
+# The result's own two names, the study's, test sizes, further scores, and names without their seed.
+_NOT_SHOWN = re.compile(r"row|rule|study|n_(id|ood).*|(id|ood)_(?!acc$).+|.+_stem")
 # Any score on the OOD test set itself, such as its worst group's or one class's.
 _OF_THE_TEST_SET = re.compile(
     r"(ood_|test_|ood_test_)(acc_.+|((worst|worst_group|wg|balanced|weighted|average|avg)_)?acc)",
@@ -136,10 +136,13 @@ def _rules(models: Scores, shares: dict[str, float] | None, notes: list[str]) ->
 
 def _described(sweep: Sweep, picks: dict[str, int], results: object) -> pd.DataFrame:
     """The picks' own rows, by rule."""
-    rows, columns = sweep.table.iloc[list(picks.values())], sweep.columns.table
-    shown = columns.iloc[rows.index][
-        [name for name in columns if not _NOT_SHOWN.fullmatch(str(name))]
-    ]
+    rows = sweep.table.iloc[list(picks.values())]
+    names = [name for name in sweep.columns.names if not _NOT_SHOWN.fullmatch(name)]
+    shown = sweep.columns.table[names].iloc[rows.index].dropna(axis=1, how="all")
+    for name in shown.select_dtypes(exclude=["number", "bool"]):
+        numbers = sweep.numbers(name, "setting").iloc[rows.index].to_numpy()
+        if not isinstance(results, pd.DataFrame) and not np.isnan(numbers).any():
+            shown[name] = pd.to_numeric(numbers, downcast="integer")  # A file's cells are text.
     for key, metric in sweep.metrics.items():
         if key in ("id", "ood"):
             shown[metric.name] = rows[key].to_numpy()

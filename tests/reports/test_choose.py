@@ -155,7 +155,7 @@ def test_whole_numbers_stay_whole():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"id_acc": [None, 0.5, 0.6, 0.6, 0.6, 0.6]}, "Every rule skips 1 rows"),
+        ({"id_acc": [None, 0.5, 0.6, 0.6, 0.6, 0.6]}, "Rows left out: 1 "),
         ({"ood_confidence": [0.6, None, None, 0.8, 0.6, 0.6]}, "average confidence skips 2 rows"),
         ({"epoch": [0, 1, 2, 1, 2, 3]}, "Only some runs have an epoch 0"),
     ],
@@ -173,13 +173,13 @@ def test_expected_shares_need_none_on_id_data():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (OWN.rename(columns={"id_acc": "val_acc"}), "has no id_acc"),
-        (OWN.iloc[:0], "has no id_acc"),
+        (OWN.rename(columns={"id_acc": "val_acc"}), "No column is clearly the ID score"),
+        (OWN.iloc[:0], "has no rows"),
         (OWN.assign(ood_share_cat=90), "divide it by 100"),
-        (OWN.assign(id_acc=[0.9, 50, 60, 60, 60, 60]), "id_acc must hold fractions"),
+        (OWN.assign(id_acc=[0.9, 50, 60, 60, 60, 60]), "seems to mix fractions"),
         (OWN.assign(ood_confidence=[60, 0.6, 0.6, 0.8, 0.6, 0.6]), "divide it by 100"),
         (OWN.assign(ood_confidence="high"), "holds 'high'"),
-        (pd.concat([OWN, OWN["id_acc"]], axis=1), "two columns of one name"),
+        (pd.concat([OWN, OWN["id_acc"]], axis=1), "Several columns could be the ID"),
         (np.zeros((3, 50, 2)), "must be a DataFrame or a path"),
     ],
 )

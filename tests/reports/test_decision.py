@@ -91,7 +91,7 @@ def test_diverged_models_are_set_aside_in_the_open_and_still_described():
     table = simulate_sweep("60 final models, 35 diverged")
     found = facts(table)
     assert (found["tradeoff"], found["n_models"], found["n_set_aside"]) == ("yes", 60, 35)
-    assert found["set_aside"] == [f"run {run}, epoch 1" for run in range(35)]
+    assert found["set_aside"] == [f"run {run}" for run in range(35)]
     assert found["pearson"] == pytest.approx(np.corrcoef(table["id_acc"], table["ood_acc"])[0, 1])
     assert "35 of 60" in found["warnings"][0]
 
