@@ -53,7 +53,7 @@ table, about = book.load_study(study, globals())
 
 # %%
 report = idood.audit(table)
-ax = idood.plot(report, ax=book.panels(height=3.3)).set_title("").axes
+ax = idood.plot(report, color="", ax=book.panels(height=3.3)).set_title("").axes
 book.label_marks(ax)
 choice = report.to_dict()["recommendation"]
 book.show(

@@ -153,7 +153,7 @@ by_domain = audited({f"domain {number}": rows for number, rows in x_rays})
 
 # %%
 waterbirds = idood.audit(examples.waterbirds_logs())
-ax = idood.plot(waterbirds, ax=book.panels())
+ax = idood.plot(waterbirds, color="", ax=book.panels())
 ax.set_ylabel("worst-group accuracy (%)")
 book.label_marks(ax)
 birds = waterbirds.to_dict()

@@ -121,7 +121,14 @@ def centred_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def rank_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each value's rank in its group, from 1. Ties share their mean rank, and NaN has none."""
-    return pd.Series(values).groupby(groups).rank().to_numpy()
+    count, order = len(values), np.argsort(values)
+    # Sorting one integer key is several times as fast as pandas's grouped rank.
+    order = order[np.sort(groups[order] * count + np.arange(count)) % count]
+    group, ordered, sizes = groups[order], values[order], np.bincount(groups)
+    tie = np.cumsum(np.append(False, (ordered[1:] != ordered[:-1]) | (group[1:] != group[:-1])))
+    ranks = np.empty(count)
+    ranks[order] = mean_by(tie, np.arange(1, count + 1))[tie] - (np.cumsum(sizes) - sizes)[group]
+    return np.where(np.isnan(values), np.nan, ranks)
 
 
 def label_of_each(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -22,7 +21,9 @@ def pearson(x: ArrayLike, y: ArrayLike) -> float:
 
 
 def spearman(x: ArrayLike, y: ArrayLike) -> float:
-    return pearson(pd.Series(x).rank(), pd.Series(y).rank())
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    together = np.zeros(len(x), int)
+    return pearson(rank_by(together, x), rank_by(together, y)) if len(x) else np.nan
 
 
 def within_run_spearman(models: Scores) -> float:

@@ -8,7 +8,7 @@ from scipy import stats
 import idood
 from idood.analysis import checks, noise, trends
 from idood.analysis.recommendation import outcomes, rules_for
-from idood.analysis.scores import Scores
+from idood.analysis.scores import Scores, rank_by
 from idood.analysis.worlds import simulate_sweep
 
 seeds = st.integers(0, 10_000)
@@ -135,6 +135,13 @@ def test_a_quoted_drop_stays_within_the_range_of_the_data(seed, n_clusters):
     models = Scores.from_table(table)
     for check in [*checks.slope_checks(models), *checks.level_checks(models)]:
         assert abs(check.drop.mean) <= np.ptp(y) + 1e-12 and check.id_range <= np.ptp(x)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0, 1, 2.5, np.nan])), min_size=1))
+def test_ranks_in_groups_equal_those_of_pandas(rows):
+    groups, values = map(np.array, zip(*rows, strict=True))
+    expected = pd.Series(values).groupby(groups).rank()
+    np.testing.assert_array_equal(rank_by(groups, values), expected)
 
 
 def test_copies_of_a_checkpoint_are_no_new_evidence():
