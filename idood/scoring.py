@@ -37,7 +37,7 @@ def score(
         the share of its commonest class. If any logit is NaN, so are that set's scores.
 
     Example:
-        >>> row = idood.score(id=([[2, 0], [0, 2]], [0, 1]), ood=([[1, 0], [1, 0]], [0, 1]))
+        >>> row = idood.score(id=([[2, 0], [0, 2]], [0, 1]), ood=([[3, 0], [3, 0]], [0, 1]))
         >>> row["id_acc"], row["ood_acc"], row["ood_share_0"], row["n_ood"]
         (1.0, 0.5, 1.0, 2)
     """
