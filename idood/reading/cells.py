@@ -103,7 +103,7 @@ def to_steps(column: pd.Series) -> np.ndarray:
     codes, cells = pd.factorize(to_text(column))
     text = pd.Series(cells)
     has_thousands = text.str.fullmatch("[1-9][0-9]{0,2}(?:[,.' \u00a0\u202f][0-9]{3})+")
-    if has_thousands.any() and (has_thousands | text.str.fullmatch("0?|[1-9][0-9]{1,2}")).all():
+    if has_thousands.any() and (has_thousands | text.str.fullmatch("(?:0?|[1-9][0-9]{1,2})")).all():
         text = text.str.replace("[^0-9]", "", regex=True)
     values = to_numbers(text).values
     if np.isnan(values).all():

@@ -161,7 +161,7 @@ def metric_words(name: str) -> list[str]:
 
 def unknown_words(name: str) -> set[str]:
     """The words of a score's name that could be a metric that we do not know."""
-    unknown = plain_words(name) - SPLITS - DATASETS - _NO_METRIC - _ANY_METRIC - {"top"}
+    unknown = plain_words(name) - SPLITS - DATASETS - MAYBE_TEST_SET - _NO_METRIC - _ANY_METRIC
     return {word for word in unknown if len(word) > 1}
 
 

@@ -29,7 +29,8 @@ def is_study(location: str | os.PathLike[str]) -> bool:
     path = Path(location).expanduser()
     path = path.parent if path.name == TABLE else path
     has_results = (path / METADATA).is_file() and (path / TABLE).is_file()
-    has_plan = (path / PLAN).is_file() and b'"format_version"' in (path / PLAN).read_bytes()
+    # Other tools write a run.json too.
+    has_plan = (path / PLAN).is_file() and (path / "parts").is_dir()
     return location in recorded_studies() or has_results or has_plan
 
 

@@ -97,10 +97,8 @@ def _keys(columns: Columns, kinds: Kinds, step: str | None, is_first: np.ndarray
         if not first.any() or not second.any():
             continue
         shared = (first & second).sum() / min(first.sum(), second.sum())
-        is_text_setting = kind == "setting" and not columns.is_numeric(name)
-        if kind == "seed" or (
-            shared and (is_text_setting or kind not in (None, "setting", "step"))
-        ):
+        is_label = kind not in (None, "setting", "step") or (kind and not columns.is_numeric(name))
+        if kind in ("seed", "run", "model") or (shared and is_label):
             keys.append(name)
         elif shared >= (0.8 if columns.is_numeric(name) else 0.5):
             spare.append(name)

@@ -12,7 +12,7 @@ from idood.reading.columns import Columns, determines
 STEM, RUN_OF_CHECKPOINT = "_stem", " without its step"  # The endings of columns that are added.
 _SETTING_IN_PATH = re.compile(r"(?i)([a-z][\w.]*)=([^,/]+?)(?=[,/]|[_-][a-z][\w.]*=|$)")
 # What else a checkpoint's name may hold, as in "epoch=3-val_acc=0.9.ckpt" or "final".
-_ABOUT_A_CHECKPOINT = r"(?i)\w*(acc|loss)\w*=[\d.]+|\.?(pth?|ckpt|bin)$|(best|last|final)(?![a-z])"
+_ABOUT_A_CHECKPOINT = re.compile(r"\w*(acc|loss)\w*=[\d.]+|(pth?|ckpt|bin)$|best|last|final")
 _EDGES = "-_/=,. "
 
 
@@ -50,12 +50,11 @@ def names_checkpoints(columns: Columns, name: str) -> bool:
 
 def without_steps(columns: Columns, name: str) -> pd.Series:
     """What is left of each checkpoint's name, which is the name of its run."""
-    step = known.STEP_IN_NAME.pattern if names_checkpoints(columns, name) else r"\d+(\D*)$"
-    rest = to_text(columns.table[name]).str.replace(re.compile(step), "", regex=True)
-    return rest.str.replace(_ABOUT_A_CHECKPOINT, "", regex=True).str.strip(_EDGES)
+    step = known.STEP_IN_NAME if names_checkpoints(columns, name) else re.compile(r"\d+\D*$")
+    return _without(columns.table[name], step, _ABOUT_A_CHECKPOINT)
 
 
-def without_seeds(columns: Columns, name: str, *, counts: bool) -> Any:
+def without_seeds(columns: Columns, name: str, *, counts: bool) -> pd.Series | None:
     """The stem "erm" of "erm_seed3", or with `counts` of "erm3". None if few names hold a seed."""
     cells = set(columns.sample(name))
     endings = [int(end[1]) for cell in cells if (end := re.search(r"(?<![\d.])(\d\d?)$", cell))]
@@ -65,5 +64,11 @@ def without_seeds(columns: Columns, name: str, *, counts: bool) -> Any:
         seed = re.compile(r"\d+$")  # Several stems have the same few numbers.
     else:
         return None
-    codes, names = pd.factorize(to_text(columns.table[name]))
-    return pd.Series([seed.sub("", text).strip(_EDGES) for text in names]).iloc[codes].array
+    return _without(columns.table[name], seed)
+
+
+def _without(column: pd.Series, *patterns: re.Pattern[str]) -> pd.Series:
+    codes, names = pd.factorize(to_text(column))
+    for pattern in patterns:
+        names = [pattern.sub("", name).strip(_EDGES) for name in names]
+    return pd.Series(names).take(codes).reset_index(drop=True)

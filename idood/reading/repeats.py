@@ -45,7 +45,7 @@ def summary_rows(
         codes = columns.codes(name)
         first = first_rows(codes)
         words = to_text(columns.table[name].iloc[first]).str.lower().str.rstrip(".:")
-        is_spread = words.str.fullmatch(_SPREADS).to_numpy(bool)
+        is_spread = words.str.fullmatch(f"(?:{_SPREADS})").to_numpy(bool)
         is_statistic = is_spread | words.isin(_STATISTICS).to_numpy(bool)
         if not is_statistic.any() or is_statistic.all():
             continue

@@ -97,8 +97,10 @@ def _validation_as_test(
     """An OOD validation score is the OOD score only if no other column may be the test score."""
     validation = _only_accuracy(named["ood_val"], "ood")
     for name in columns.names if validation else []:
-        is_test = {"test", "target", "te", "heldout", "final"} & set(known.words(name))
-        is_free = name not in taken + validation and not known.side(name)
+        words = set(known.words(name))
+        is_test = words & {"test", "target", "te", *known.metric_words(validation[0])}
+        is_free = name not in taken and not known.side(name)
+        is_free = is_free and not words & {"train", "std", "ood", "id", *known.VALIDATION}
         if is_test and is_free and np.nansum(columns.numbers(name).values % 1):
             raise question(
                 f"{validation[0]!r} is an OOD validation score, and {name!r} may be the test.",
@@ -181,6 +183,8 @@ def _directions(
     doubtful, assumed = [], []
     for key, name in scores.items():
         said = {word in known.LOWER for word in known.metric_words(name) if word in known.DIRECTED}
+        if True in said and {"neg", "negative"} & set(known.words(name)):
+            said.add(False)  # A negative loss is better when higher, and a false-negative rate not.
         if name in is_lower:
             continue
         if "↓" in name or "↑" in name or len(said) == 1:

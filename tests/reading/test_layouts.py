@@ -157,6 +157,7 @@ def test_rows_of_other_splits_are_counted():
         ),
         (LONG.drop(columns=["seed"])[1:], "cannot be paired"),
         (LONG.replace("val", "dev"), "values of 'split', which are 'dev', 'test'"),
+        (LONG.assign(model=np.repeat(["a", "b"], 16) + LONG["method"]), "never agree in"),
         (LONG[["split", "acc"]], "a model that no column names"),
         (LONG.assign(seed=LONG["seed"] + 2 * (LONG["split"] == "val")), "never agree in"),
         (LONG.rename(columns={"acc": "f1"}).assign(loss=0.5), "Choose one, as in id='val/f1'"),

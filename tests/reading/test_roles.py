@@ -150,7 +150,13 @@ def test_a_column_that_may_be_the_step_needs_an_answer(levels, name):
 
 
 @pytest.mark.parametrize(
-    "names", [("id_hamming", "ood_hamming"), ("id_acc", "ood_badness"), ("a_smape", "b_smape")]
+    "names",
+    [
+        ("id_hamming", "ood_hamming"),
+        ("id_acc", "ood_badness"),
+        ("a_smape", "b_smape"),
+        ("id_acc", "ood_neg_mse"),
+    ],
 )
 def test_an_unknown_metric_needs_a_direction(names):
     table = LOG.set_axis(["seed", "epoch", *names], axis=1)
@@ -252,3 +258,49 @@ def test_labels_ignore_case_spelling_and_seeds():
 def test_bad_input_is_refused(table, options, message):
     with pytest.raises(InputError, match=message):
         read(table, **options).panels()
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_every_row_of_a_random_table_is_used_or_counted(tmp_path, as_files):
+    names = [
+        "run",
+        "seed",
+        "epoch",
+        "step",
+        "model",
+        "lr",
+        "method",
+        "dataset",
+        "head",
+        "t",
+        "name",
+    ]
+    pools = [
+        [0, 1, 2],
+        [5, 10, np.nan],
+        ["a", "b", None],
+        ["ckpt-1", "ckpt-2"],
+        ["mean", "1", "s0"],
+    ]
+    rng, n_read = np.random.default_rng(0), 0
+    for trial in range(50):
+        n_rows = rng.integers(1, 20)
+        chosen = rng.choice(names, rng.integers(5), replace=False)
+        table = pd.DataFrame({name: rng.choice(pools[rng.integers(5)], n_rows) for name in chosen})
+        for name in ("id_acc", "ood_acc"):
+            table[name] = rng.choice([0.5, 0.6, 0.7, 0.8, 0.9, np.nan], n_rows)
+        source = table
+        if as_files:
+            (source := tmp_path / str(trial)).mkdir()
+            for part, rows in table.groupby(rng.integers(3, size=n_rows)):
+                rows.to_parquet(source / f"{part}.parquet")
+        try:
+            sweep = read(source)
+        except InputError:
+            continue
+        n_read += 1
+        if len(table[["id_acc", "ood_acc"]].dropna()):  # Or else two rows make one checkpoint.
+            assert len(sweep.table) + sum(sweep.remarks.left_out.values()) == n_rows, table
+        assert all(sweep.name_rows(sweep.table.index)), table
+        assert (sweep.table.groupby("run")[["setting", "test_set"]].nunique() == 1).all(axis=None)
+    assert n_read > 25

@@ -9,7 +9,8 @@ import pytest
 
 import idood
 from idood import read
-from idood.results.schema import without_oracle
+from idood.results.folder import RunFolder
+from idood.results.schema import note_splits, without_oracle
 from idood.results.store import RECORDED, recorded_studies
 
 
@@ -83,3 +84,44 @@ def test_studies_are_not_pooled(tmp_path):
         sizes = [panel.constant("n_ood") for panel in sweep.panels()]
         assert sizes == [alone.panels()[0].constant("n_ood") for alone in apart]
         assert not sweep.may_pool
+
+
+ROWS = pd.DataFrame(
+    ("mine", "erm", "net", seed, 0, epoch, 0.8 + epoch / 50 + seed / 99, 0.7 - epoch / 60)
+    for seed in (0, 1)
+    for epoch in (1, 2, 3)
+).set_axis(["study", "method", "backbone", "seed", "head", "epoch", "id_acc", "ood_acc"], axis=1)
+
+
+def test_an_unfinished_run_keeps_its_rows_its_sizes_and_its_deleted_weights(tmp_path):
+    shutil.copytree(RECORDED / "diabetes130", tmp_path / "done")
+    run, part = RunFolder(tmp_path / "going"), ROWS.copy()
+    run.claim({"study": "mine", "jobs": ["a", "b"], "splits": {"ood": {"size": 77}}})
+    part.attrs = {"versions": {}, "work": []}
+    run.write_part("a", part)
+    (kept := run.models("net") / "erm-seed-0").mkdir(parents=True)
+    (kept / "encoder-3.pt").touch()
+    sweep = read(tmp_path)
+    assert "going is unfinished: 1 of 2 jobs" in sweep.remarks.warnings[0]
+    going = sweep.panels()[-1]
+    assert going.table["kept"].tolist() == [False, False, True, True, True, True]
+    assert going.constant("n_ood") == 77
+
+
+def test_the_baseline_is_the_share_of_the_commonest_class():
+    by_class = np.random.default_rng(0).random((6, 3))
+    table = ROWS.assign(ood_acc=by_class @ [0.2, 0.7, 0.1])
+    table[["ood_acc_a", "ood_acc_b", "ood_acc_c"]] = by_class
+    splits = {"id": {"size": 5}, "ood": {"size": 10}}
+    assert set(note_splits(table, splits, "abc")["ood_majority"]) == {0.7}
+    assert note_splits(table[:3], splits, "abc").filter(like="majority").columns.empty
+
+
+def test_the_front_is_kept_apart():
+    front = ROWS[:2].assign(method="front", head=[0, 1], epoch=1, alpha=[0, 1], cosine=[0.3, 0.9])
+    sweep = read(pd.concat([front, ROWS]))
+    assert (sweep.table["row"].tolist(), sweep.oracle.table["row"].tolist()) == (
+        [2, 3, 4, 5, 6, 7],
+        [0, 1],
+    )
+    assert sweep.table["run"].nunique() == 2
