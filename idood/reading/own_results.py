@@ -16,7 +16,6 @@ from idood.results.schema import (
     METADATA,
     PLAN,
     TABLE,
-    split_sizes,
     without_oracle,
 )
 from idood.results.store import load_metadata, load_results, recorded_studies
@@ -99,8 +98,9 @@ def as_trained(columns: Columns) -> Columns:
 
 def _with_notes(log: Log) -> Log:
     """With what `load_results` noted in the table's `attrs`, which stacking would lose."""
-    splits = log.table.attrs.get("idood", {}).get("splits", {})
-    sizes = {name: size for name, size in split_sizes(splits).items() if name not in log.table}
-    meanings = {f"{name}_acc": split["metric"] for name, split in splits.items()}
-    table = log.table.copy().assign(**sizes) if sizes else log.table
-    return replace(log, table=table, meanings=meanings or log.meanings)
+    noted = log.table.attrs.get("idood", {})
+    added = {
+        name: value for name, value in noted.get("columns", {}).items() if name not in log.table
+    }
+    table = log.table.copy().assign(**added) if added else log.table
+    return replace(log, table=table, meanings=noted.get("metrics", log.meanings))

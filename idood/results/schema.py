@@ -43,37 +43,27 @@ def note_splits(
 ) -> pd.DataFrame:
     """`table` with columns for its test sets' sizes and baselines, which travel with its rows.
 
-    Its `attrs` say what kind of accuracy each score is.
+    Its `attrs` hold those too, and say what kind of accuracy each score is.
     """
-    brief = {
-        name: {"size": split["size"], "metric": split.get("metric", "accuracy")}
-        | ({"smallest_group": min(split["groups"].values())} if split.get("groups") else {})
-        for name, split in splits.items()
-        if f"{name}_acc" in table
-    }
-    added: dict[str, float] = dict(split_sizes(brief))
-    for name, split in brief.items():
-        by_class = table.filter([f"{name}_acc_{label}" for label in classes]).dropna()
-        if by_class.shape[1] > 1 and split["metric"] in ("accuracy", "class-balanced accuracy"):
+    metrics, added = {}, {}
+    for name, split in splits.items():
+        if (score := f"{name}_acc") not in table:
+            continue
+        metrics[score] = metric = split.get("metric", "accuracy")
+        # These are the examples that a score rests on, which for a weighted mean is not known.
+        if metric == "accuracy":
+            added[f"n_{name}"] = split["size"]
+        elif metric == "worst-group accuracy" and split.get("groups"):
+            added[f"n_{name}"] = min(split["groups"].values())
+        by_class = table.filter([f"{score}_{label}" for label in classes]).dropna()
+        if by_class.shape[1] > 1 and metric in ("accuracy", "class-balanced accuracy"):
             # The score weights the classes' accuracies, and a constant answer earns one weight.
-            weights, error, *_ = np.linalg.lstsq(
-                by_class, table[f"{name}_acc"][by_class.index], None
-            )
+            weights, error, *_ = np.linalg.lstsq(by_class, table[score][by_class.index], None)
             if len(error) and error[0] < 1e-9:
-                added[f"{name}_majority"] = round(weights.max(), 6)
+                added[f"{name}_majority"] = round(float(weights.max()), 6)
     table = table.copy().assign(**added)
-    table.attrs["idood"] = {"splits": brief}
+    table.attrs["idood"] = {"metrics": metrics, "columns": added}
     return table
-
-
-def split_sizes(splits: dict[str, Any]) -> dict[str, int]:
-    """`n_SPLIT`: the examples that each score rests on. For a weighted mean, that is not known."""
-    fields = {"accuracy": "size", "worst-group accuracy": "smallest_group"}
-    return {
-        f"n_{name}": split[fields[split["metric"]]]
-        for name, split in splits.items()
-        if fields.get(split["metric"]) in split
-    }
 
 
 def without_oracle(table: pd.DataFrame) -> pd.DataFrame:

@@ -52,7 +52,10 @@ def load_results(source: str | os.PathLike[str], *, partial: bool = False) -> pd
     else:
         metadata = read_versioned(folder / METADATA)
         table = _read_table(folder, metadata)
+    stored = list(table)
     table = note_splits(table, metadata.get("splits", {}), metadata.get("classes", ()))
+    if (folder / PLAN).exists() and (folder / METADATA).exists():
+        table = table[stored]  # A user's finished table opens as it was stored.
     if (folder / PLAN).exists() and not (is_kept := _has_weights(table, RunFolder(folder))).all():
         table[KEPT] = is_kept
     return table

@@ -16,6 +16,7 @@ from idood.data.own import read_task
 from idood.data.own.examples import warn_of_shared_examples
 from idood.data.task import PinnedTask, Task, pin
 from idood.errors import InputError, JobError
+from idood.results.schema import note_splits
 from idood.results.store import load_metadata, load_results, save_results
 from idood.studies.catalogue import OWN, is_study_name
 from idood.studies.request import Changes, Request
@@ -128,7 +129,7 @@ def run_study(
     table, metadata = runner.folder.assemble()
     is_whole = "partial" not in metadata  # Or else another command has extended the run meanwhile.
     if is_whole and (left or not runner.folder.is_finished() or load_metadata(path) != metadata):
-        save_results(path, table, metadata)
+        save_results(path, note_splits(table, metadata["splits"], metadata["classes"]), metadata)
     table = load_results(path, partial=True)
     is_untried = metadata["basis"] == OWN or changes.given()
     # An experiment's rows include picks, and models that are poor on purpose.
