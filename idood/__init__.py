@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from idood.studies.reload import load_classifier, load_logits
     from idood.studies.run import run_study
     from idood.training.diversity import diversity_loss
-    from idood.training.own_features import train_heads
+    from idood.training.own_features import trace_front, train_heads
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "run_study",
     "score",
     "theory",
+    "trace_front",
     "train_heads",
 ]
 
@@ -58,6 +59,7 @@ _MODULES = {
     "read": "idood.reading",
     "run_study": "idood.studies.run",
     "score": "idood.scoring",
+    "trace_front": "idood.training.own_features",
     "train_heads": "idood.training.own_features",
 }
 

@@ -1,6 +1,6 @@
 """The models by name. Each is an encoder, which gives features, and a linear classifier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -60,6 +60,12 @@ MODELS = {model.name: model for model in _MODELS}
 # For a network's features, which share one scale. The floor keeps a feature that is all but
 # constant in training from exploding later.
 PROBE = Model("linear", "numbers", Standardised, partial(Standardised.summarise, floor=0.1))
+
+
+def standardised(features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each split's features, scaled as a probe scales them."""
+    scaling = Standardised(**PROBE.summarise(features["train"].cpu().numpy()))
+    return {name: scaling.scale(part) for name, part in features.items()}
 
 
 def model_named(name: str, input_kind: InputKind) -> Model:

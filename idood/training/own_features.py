@@ -1,4 +1,4 @@
-"""The paper's experiment on a user's own features."""
+"""The paper's experiment, and the attainable front, on a user's own features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,11 +10,12 @@ import torch
 
 from idood.data.own.arrays import as_features, task_of
 from idood.data.task import Task
-from idood.errors import InputError, check_whole_number
+from idood.errors import InputError, check_number, check_whole_number
 from idood.results.schema import HEAD_METHODS, note_splits
 from idood.training.classifier import Classifier
 from idood.training.device import pick_device
 from idood.training.encoders import Encoder, Standardised
+from idood.training.front import ALPHAS, FrontFitter
 from idood.training.head_runs import run_heads
 from idood.training.heads import HeadSettings
 from idood.training.scoring import warn_if_untrained
@@ -83,8 +84,6 @@ def train_heads(
         >>> heads[table["id_acc"].idxmax()](features).shape
         torch.Size([2000, 2])
     """
-    if unknown := [name for name in ood_sets if not name.startswith("ood_")]:
-        raise TypeError(f"train_heads() got an unexpected keyword argument {unknown[0]!r}")
     settings = HeadSettings(
         n_heads=n_heads,
         epochs=epochs,
@@ -95,15 +94,8 @@ def train_heads(
         shared_order=shared_order,
     )
     check_whole_number("n_seeds", n_seeds, least=1)
-    given = {"train": train, "id": id, "ood": ood, **ood_sets}
-    if ood_val is not None:
-        given["ood_val"] = ood_val
-    task = task_of(given, as_features, "numbers", "your features")
-    features: dict[str, Any] = {name: split.inputs for name, split in task.splits.items()}
-    scaling = None
-    if standardise:
-        scaling = Standardised(**Standardised.summarise(features["train"].cpu()))
-        features = {name: scaling.scale(part) for name, part in features.items()}
+    task = _task("train_heads", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
+    features, scaling = _features(task, standardise)
     heads = TrainedHeads(task, scaling)
     parts = [
         run_heads(
@@ -124,6 +116,82 @@ def train_heads(
     warn_if_untrained(table, task, remedy)
     heads.rows = list(table[["method", "seed", "epoch", "head"]].itertuples(index=False))
     return (table, heads) if return_heads else table
+
+
+def trace_front(
+    *,
+    train: Sequence[Any],
+    id: Sequence[Any],
+    ood: Sequence[Any],
+    ood_val: Sequence[Any] | None = None,
+    alphas: Sequence[float] = ALPHAS,
+    penalty: float | None = None,
+    device: str | torch.device = "auto",
+    progress: bool = True,
+    **ood_sets: Sequence[Any],
+) -> pd.DataFrame:
+    """How much OOD accuracy can a linear head on these features gain, and at what ID cost?
+
+    For each α, it fits logistic regression to (1 − α) × ID loss + α × OOD loss, on standardised
+    features. Each half of `ood` is scored by heads that were fitted on the other half.
+
+    Args:
+        train: As in `train_heads`. It gives the ID loss.
+        id: Held-out data from the training distribution.
+        ood: The OOD set, which needs labels. It gives the OOD loss.
+        ood_val: A separate OOD set, which is scored and never fitted.
+        alphas: The weights of the OOD loss, from 0 to 1.
+        penalty: The L2 penalty, which is scikit-learn's 1 / (C × rows). By default it is the one
+            from 0.0001 to 10 that gives the lowest loss on `id` at α = 0.
+        device: "auto", "cuda", "cuda:N", "mps" or "cpu".
+        progress: Whether to show progress bars.
+        ood_sets: Further OOD sets to score, each named `ood_NAME`.
+
+    Returns:
+        A results table with a row for each `alpha`, under the method "front". These rows have seen
+        OOD labels, so they are never recommended, and `plot` draws them as a line.
+
+    Example:
+        The second feature gives the label away ID, and is noise OOD.
+
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> def examples(shortcut):
+        ...     y = rng.integers(2, size=2000)
+        ...     return np.outer(y, [2, shortcut]) + rng.normal(size=(2000, 2)), y
+        >>> front = idood.trace_front(train=examples(4), id=examples(4), ood=examples(0))
+        >>> front.set_index("alpha").loc[[0, 1], ["id_acc", "ood_acc"]].round(1).values.tolist()
+        [[1.0, 0.6], [0.8, 0.8]]
+    """
+    alphas = np.ravel(alphas).tolist()
+    if not alphas or not all(isinstance(a, int | float) and 0 <= a <= 1 for a in alphas):
+        raise InputError(f"alphas must be numbers from 0 to 1, not {alphas!r:.60}.")
+    if penalty is not None:
+        check_number("penalty", penalty)
+    task = _task("trace_front", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
+    where = pick_device(device)
+    features = {name: part.to(where) for name, part in _features(task, standardise=True)[0].items()}
+    fitter = FrontFitter(task, features, penalty=penalty, progress=progress)
+    table = fitter.front(fitter.cross_fit(alphas), alphas)
+    note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
+    return table
+
+
+def _task(function: str, **splits: Sequence[Any] | None) -> Task:
+    for name in splits:
+        if name not in ("train", "id", "ood") and not name.startswith("ood_"):
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    if splits["ood_val"] is None:
+        del splits["ood_val"]
+    return task_of(splits, as_features, "numbers", "your features")
+
+
+def _features(task: Task, standardise: bool) -> tuple[dict[str, Any], Standardised | None]:
+    features: dict[str, Any] = {name: split.inputs for name, split in task.splits.items()}
+    if not standardise:
+        return features, None
+    scaling = Standardised(**Standardised.summarise(features["train"].cpu()))
+    return {name: scaling.scale(part) for name, part in features.items()}, scaling
 
 
 @dataclass(repr=False)

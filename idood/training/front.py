@@ -1,0 +1,141 @@
+"""The attainable front: linear heads that minimise (1 − α) × ID loss + α × OOD loss."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from idood.data.split import Split
+from idood.data.task import Task
+from idood.errors import InputError
+from idood.results.schema import FRONT
+from idood.training.evaluation import Evaluation
+from idood.training.ridge import MAX_LOGITS, RidgeSolver, cross_entropies
+from idood.training.scoring import training_weights
+
+# Dense near zero, where the front is steepest.
+ALPHAS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
+PENALTIES = tuple(10 ** (power / 2) for power in range(2, -9, -1))  # From 10 to 0.0001.
+TOLERANCE = 1e-5
+
+Layers = tuple[np.ndarray, np.ndarray]  # As `RidgeSolver.fit` returns them.
+
+
+class FrontFitter:
+    """Fits heads to the training set and to labelled examples of the split `target`.
+
+    The features should be standardised. Unless it is given, the penalty is the one whose head,
+    fitted to the training set alone, has the lowest ID loss.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        features: Mapping[str, Tensor],
+        target: str = "ood",
+        penalty: float | None = None,
+        progress: bool = False,
+    ) -> None:
+        check_can_fit(task.splits[target])
+        self.task, self.features, self.target = task, features, task.splits[target]
+        train = task.splits["train"]
+        self.train_weights = loss_weights(train, train, task.splits["id"].metric)
+        self.solver = RidgeSolver(
+            torch.cat([features["train"], features[target]]),
+            torch.tensor(np.r_[train.labels, self.target.labels]),
+            len(task.classes),
+            progress,
+        )
+        self.penalty = penalty or self._best_penalty()
+
+    def fit(self, alphas: Sequence[float], samples: Sequence[np.ndarray]) -> Layers:
+        """A head for each α, which sees the rows of the target that its sample lists."""
+        weights = np.stack([self.weights(*pair) for pair in zip(alphas, samples, strict=True)])
+        return self.solver.fit([self.penalty] * len(weights), weights, TOLERANCE)
+
+    def weights(self, alpha: float, sample: np.ndarray) -> np.ndarray:
+        """Each example's weight in the mixed loss: first the training set, and then the target."""
+        on_target, train = np.zeros(len(self.target)), self.task.splits["train"]
+        on_target[sample] = loss_weights(self.target.take(sample), train, self.target.metric)
+        return np.r_[(1 - alpha) * self.train_weights, alpha * on_target]
+
+    def cross_fit(self, alphas: Sequence[float] = ALPHAS) -> list[Layers]:
+        """For each half of the target, the heads that were fitted on the other half."""
+        half = halves(self.target)
+        return [self.fit(alphas, [np.flatnonzero(half != k)] * len(alphas)) for k in (0, 1)]
+
+    def front(self, folds: list[Layers], alphas: Sequence[float] = ALPHAS) -> pd.DataFrame:
+        """A row for each α. In every split, an example is scored by the heads of its own half."""
+
+        def logits(name: str) -> Iterator[Tensor]:
+            half = torch.tensor(halves(self.task.splits[name]))
+            first, second = (self.logits(layers, name) for layers in folds)
+            parts = zip(first, second, half.split(self._at_once(folds[0])), strict=True)
+            return (torch.where(is_second == 1, b, a) for a, b, is_second in parts)
+
+        keys = {"method": FRONT, "seed": 0, "head": np.arange(len(alphas)), "epoch": 1}
+        settings = {"alpha": list(alphas), "penalty": self.penalty}
+        return pd.DataFrame(keys | settings | Evaluation(self.task)(logits))
+
+    def logits(self, layers: Layers, split: str) -> Iterator[Tensor]:
+        """With axes (head, class, example), on the CPU, for some examples at a time."""
+        weight, bias = map(torch.from_numpy, layers)
+        for part in self.features[split].split(self._at_once(layers)):
+            yield weight @ part.cpu().double().T + bias[..., None]
+
+    def _at_once(self, layers: Layers) -> int:
+        return max(1, MAX_LOGITS // max(layers[1].size, layers[0].shape[2]))
+
+    def _best_penalty(self) -> float:
+        """Small penalties are slow to fit, so the search stops once the ID loss has risen."""
+        held_out, train = self.task.splits["id"], self.task.splits["train"]
+        labels, weights = (
+            torch.tensor(held_out.labels),
+            loss_weights(held_out, train, held_out.metric),
+        )
+        on_train, losses = np.r_[self.train_weights, np.zeros(len(self.target))], []
+        for penalties in (PENALTIES[:7], PENALTIES[7:9], PENALTIES[9:]):
+            layers = self.solver.fit(penalties, on_train, tolerance=1e-4)
+            parts = zip(self.logits(layers, "id"), labels.split(self._at_once(layers)), strict=True)
+            losses += list(np.hstack([cross_entropies(*part) for part in parts]) @ weights)
+            if np.argmin(losses) < len(losses) - 1:
+                break
+        return PENALTIES[np.argmin(losses)]
+
+
+def front_rows(task: Task, features: Mapping[str, Tensor], progress: bool) -> pd.DataFrame:
+    """The rows of the method `front`, from standardised features."""
+    fitter = FrontFitter(task, features, progress=progress)
+    return fitter.front(fitter.cross_fit())
+
+
+def check_can_fit(ood: Split) -> None:
+    if not ood.is_labelled or len(ood) < 2:
+        raise InputError(
+            "The front is fitted on half of ood and scored on the other half, so ood needs labels "
+            "and at least two examples. Give labelled OOD examples as ood."
+        )
+
+
+def halves(split: Split) -> np.ndarray:
+    """A seeded 0 or 1 for each example, stratified by class and domain."""
+    shuffled = np.random.default_rng(0).permutation(len(split))
+    domains = np.zeros(len(split)) if split.domains is None else split.domains
+    return np.argsort(np.lexsort([shuffled, domains, split.labels])) % 2
+
+
+def loss_weights(split: Split, train: Split, metric: str) -> np.ndarray:
+    """Weights that sum to one, and that count the examples as the score `metric` does.
+
+    The worst group's accuracy has no such weights, so its loss counts every group equally.
+    """
+    weights = np.ones(len(split))
+    if metric == "balanced":
+        weights /= np.bincount(split.labels)[split.labels]
+    elif metric == "worst" and split.groups:
+        weights = np.sum([mask / mask.sum() for mask in split.groups.values()], axis=0)
+    elif metric == "weighted" and (as_trained := training_weights(split, train)) is not None:
+        weights = as_trained
+    return weights / weights.sum()
