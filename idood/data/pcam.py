@@ -121,17 +121,17 @@ def drift(*, progress: bool = True) -> PinnedTask:
     rng, labels = np.random.default_rng(0), table["label"].to_numpy()
     members = [np.flatnonzero(bins == number) for number in range(DRIFT_BINS)]
     kept = np.sort(np.concatenate([rows[balanced_rows(labels[rows], rng)] for rows in members]))
-    whole, bins = _patches(root, table.iloc[kept], 32), bins[kept]
+    whole, bins = _patches(root, table.iloc[kept], SIDE), bins[kept]
     groups = {f"bin_{number + 1}": bins == number for number in range(DRIFT_BINS)}
     splits = early_and_late(
-        replace(whole, inputs=np.asarray(whole.inputs), domains=bins, groups=groups),
+        replace(whole, domains=bins, groups=groups),
         bins >= DRIFT_BINS // 2,
         held_out=0.2,
         early_name="patches in the five pinkest bins of stain colour",
         late_name="patches in the five most purple bins",
     )
     title = "PatchCamelyon with drifting stain"
-    return PinnedTask(title, CLASSES, splits, "images", f"{pcam_files.DIGEST}, central 32")
+    return PinnedTask(title, CLASSES, splits, "images", pcam_files.DIGEST)
 
 
 def _patches(root: Path, table: pd.DataFrame, side: int) -> Split:

@@ -24,11 +24,12 @@ from idood.studies.designs import Arm, Design, HeadDesign, MethodDesign, Study
 from idood.studies.experiments import Experiment
 from idood.studies.experiments.candidates import Probes
 from idood.studies.experiments.choice import Choice
+from idood.studies.experiments.front import Front, FrontAlone
 from idood.studies.experiments.recoloured import Recoloured
 from idood.studies.experiments.ridge import Ridge
 from idood.studies.experiments.settings import Settings
 from idood.studies.experiments.stain import Stain
-from idood.training.backbone import WILDS_RECIPE
+from idood.training.backbone import FINE_TUNING_RECIPE, WILDS_RECIPE
 from idood.training.fit import Recipe
 from idood.training.heads import HeadSettings
 from idood.training.methods import SELECTIVE
@@ -43,7 +44,7 @@ DEFAULT_MODELS = {
 QUICK_ROWS: dict[str, Any] = {"train_rows": 192, "evaluation_rows": 192}
 
 
-def _head_scales(*, pretrained: bool = False) -> dict[str, Design]:
+def _head_scales(*, pretrained: bool = False) -> dict[str, HeadDesign]:
     def design(n_backbones: int, epochs: int, **rest: Any) -> HeadDesign:
         if pretrained:
             return HeadDesign(n_backbones=1, backbone=None, **rest)
@@ -118,21 +119,34 @@ _CODES = _method_scales(
 )
 
 
-def _small_cnn(rate: float) -> dict[str, MethodDesign]:
-    """At Yearbook's rate, the ID accuracy on patches stops rising after one epoch."""
-    arm = _arm("yearbook-cnn", _WITH_GROUPS, seeds=10, epochs=5, batch=32, rate=rate)
-    return _method_scales(arm, more=SELECTIVE)
+_PORTRAITS = _method_scales(
+    _arm("yearbook-cnn", _WITH_GROUPS, seeds=10, epochs=5, batch=32, rate=1e-3), more=SELECTIVE
+)
+# The paper's small encoders leave these two datasets' worst groups at chance, so they get others.
+RESNET18, MINILM = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+_DRIFT = _method_scales(
+    replace(_PICTURES["book"].arms[0], model="resnet18", source=RESNET18, methods=_WITH_GROUPS),
+    more=SELECTIVE,
+)
+_REVIEWS = _method_scales(
+    replace(_OPINIONS["book"].arms[0], model="minilm", source=MINILM),
+    _OPINIONS["book"].arms[1],
+    more=_ALL_VARIANTS,
+)
 
 
 _PCAM, _CREDENTIALED = "120 MB", "none, since the tables must be your own"
+_RESNET18 = ", and 47 MB for ResNet-18"
 _RESNET, _BERT = ", and 100 MB for ResNet-50", ", and 18 MB for BERT-tiny"
 STUDIES = {
     "pcam": Study(pcam.stain_shift, "images", RELATED, _PCAM, _PATCHES),
     "arxiv-archive": Study(arxiv_archive.load, "text", RELATED, "193 MB" + _BERT, _TITLES),
     "pcam-confounded": Study(pcam.confounded, "images", RELATED, _PCAM + _RESNET, _PICTURES),
-    "imdb-counterfactual": Study(imdb.load, "text", RELATED, "5 MB" + _BERT, _OPINIONS),
+    "imdb-counterfactual": Study(
+        imdb.load, "text", RELATED, "5 MB, and 110 MB for two encoders", _REVIEWS
+    ),
     "diabetes130": Study(diabetes.load, "codes", RELATED, "3 MB", _CODES),
-    "pcam-drift": Study(pcam.drift, "images", RELATED, _PCAM, _small_cnn(rate=1e-4)),
+    "pcam-drift": Study(pcam.drift, "images", RELATED, _PCAM + _RESNET18, _DRIFT),
     "camelyon17": Study(
         wilds_images.camelyon17,
         "images",
@@ -171,7 +185,7 @@ STUDIES = {
     "mimic-chronological": Study(
         partial(mimic.load, chronological=True), "codes", PAPERS, _CREDENTIALED, _CODES
     ),
-    "yearbook": Study(wild_time.YEARBOOK.load, "images", PAPERS, "37 MB", _small_cnn(rate=1e-3)),
+    "yearbook": Study(wild_time.YEARBOOK.load, "images", PAPERS, "37 MB", _PORTRAITS),
 }
 
 
@@ -248,6 +262,40 @@ STUDIES["pcam-confounded-choice"] = _with_experiment(
         Probes(recipe=_PROBES.recipe, methods=tuple(_PROBES.trained_methods)),
     ),
 )
+STUDIES["pcam-confounded-front"] = _with_experiment(
+    STUDIES["pcam-confounded-choice"], FrontAlone(), 1, FrontAlone()
+)
+
+
+def _front(
+    study: Study, towards: str, signed_weights: tuple[float, ...], **backbones: Any
+) -> Study:
+    """The signed loss grows exponentially in its weight × steps, so more rows need less of it."""
+    front = Front(
+        learning_rates=_SETTINGS.learning_rate,
+        batch_sizes=_SETTINGS.batch_size,
+        signed_weights=signed_weights,
+        recoloured=replace(_RECOLOURED, towards=towards, percentages=()),
+        directions=(8, 64),
+        budgets=(10, 30, 100, 300, 1000),
+        alpha=0.1,
+    )
+    study = _with_experiment(study, front, 10, replace(front, budgets=(10, 30)))
+    scales = {scale: replace(design, **backbones) for scale, design in study.scales.items()}
+    return replace(study, scales=scales)
+
+
+def _fine_tuned_resnets() -> Study:
+    book = replace(_PATCHES["book"], n_backbones=5, backbone=FINE_TUNING_RECIPE)
+    quick = replace(_PATCHES["quick"], backbone=replace(FINE_TUNING_RECIPE, epochs=1))
+    scales = {"quick": quick, "colab": book, "book": book, "paper": book}
+    return replace(STUDIES["pcam"], download=_PCAM + _RESNET18, scales=scales)
+
+
+_SIGNED = (0.036, 0.1, 0.3)  # The first is the paper's 10, divided among the 276 pairs of heads.
+STUDIES["pcam-front"] = _front(STUDIES["pcam"], "ood_val", _SIGNED, first_seed=10)
+STUDIES["pcam-front-resnet18"] = _front(_fine_tuned_resnets(), "ood_val", _SIGNED, model=RESNET18)
+STUDIES["camelyon17-front"] = _front(STUDIES["camelyon17"], "ood", (0.001, 0.003, 0.01))
 # The datasets of `wilds` that give each example one class.
 WILDS_NAMES = (
     "amazon camelyon17 celebA civilcomments domainnet fmow iwildcam rxrx1 sqf waterbirds yelp"

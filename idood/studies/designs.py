@@ -6,7 +6,7 @@ from typing import Any
 
 from idood.data.split import InputKind
 from idood.data.task import PinnedTask, Published
-from idood.results.schema import HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
+from idood.results.schema import FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
 from idood.studies.experiments import Experiment
 from idood.training.fit import Recipe
 from idood.training.heads import HeadSettings
@@ -27,7 +27,8 @@ class HeadDesign(Sizes):
     """Section 3: backbones × head seeds × epochs, for ERM heads and for diverse ones.
 
     `backbone` is how to train the backbones. Without it, there is one, and it is pretrained. An
-    `experiment` decides by itself what to train on their features.
+    `experiment` decides by itself what to train on their features. Backbones are DenseNets, unless
+    they start from a pretrained `model`, and are numbered by their seeds, from `first_seed`.
     """
 
     ALWAYS_STORED = ("train_rows", "evaluation_rows", "n_backbones", "n_seeds", "backbone", "heads")
@@ -38,6 +39,8 @@ class HeadDesign(Sizes):
     heads: HeadSettings
     methods: tuple[str, ...] = HEAD_METHODS
     experiment: Experiment | None = None
+    model: str | None = None
+    first_seed: int = 0
 
     def describe_work(self, backbones: str) -> str:
         first = "the features of each backbone" if self.backbone else "pretrained features"
@@ -48,8 +51,10 @@ class HeadDesign(Sizes):
             parts = ", ".join(self.experiment.parts())
             return f"{first}, then {_times(seed=self.n_seeds)} of {parts}"
         heads = {"erm": "1 ERM head", "diverse": f"{self.heads.n_heads} diverse heads"}
-        trained = " and of ".join(heads[method] for method in self.methods)
-        return f"{first}, then {_times(seed=self.n_seeds, epoch=self.heads.epochs)} of {trained}"
+        trained = " and of ".join(heads[method] for method in self.methods if method != FRONT)
+        front = ", and the front" if FRONT in self.methods else ""
+        length = _times(seed=self.n_seeds, epoch=self.heads.epochs)
+        return f"{first}, then {length} of {trained}{front}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +77,7 @@ class Arm:
 
     @property
     def trained_methods(self) -> list[str]:
-        return [method for method in self.methods if method not in ADJUSTMENTS]
+        return [method for method in self.methods if method not in (*ADJUSTMENTS, FRONT)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +105,7 @@ class MethodDesign(Sizes):
             f"{arm.name}, "
             + _times(method=len(arm.trained_methods), seed=arm.n_seeds, epoch=arm.recipe.epochs)
             + (f" of at most {arm.recipe.most_steps:,} steps" if arm.recipe.most_steps else "")
+            + (", and the front" if FRONT in arm.methods else "")
             for arm in self.arms
         )
 

@@ -13,6 +13,7 @@ import torch
 from idood.data.split import ImageFiles
 from idood.data.task import PinnedTask, Task
 from idood.results.folder import RunFolder, file_name
+from idood.results.schema import FRONT
 from idood.studies.designs import Arm, HeadDesign, MethodDesign
 from idood.studies.experiments.frozen import Frozen
 from idood.training import saved_state
@@ -27,9 +28,10 @@ from idood.training.features import (
     has_features,
     prepared_inputs,
 )
+from idood.training.front import front_rows
 from idood.training.head_runs import KeepHeads, run_heads
 from idood.training.kept import KeptModels, KeptNetwork
-from idood.training.models import MODELS, PROBE, Model, build, model_named
+from idood.training.models import MODELS, PROBE, Model, build, model_named, standardised
 from idood.training.network_runs import run_network
 from idood.training.pace import Stage, Work, counted
 
@@ -93,18 +95,17 @@ class HeadJob:
         if self.design.experiment:
             return {**features, **{Stage(self.name, "", part): 1 for part in self.methods}}
         epochs = len(self.seeds) * self.design.heads.epochs
-        return {
-            **features,
-            **{Stage(self.name, "", f"{one} heads"): epochs for one in self.methods},
-        }
+        trained = [method for method in self.methods if method != FRONT]
+        return {**features, **{Stage(self.name, "", f"{one} heads"): epochs for one in trained}}
 
     def run(self, place: Workplace) -> pd.DataFrame:
         features, device = place.features(self.backbone), place.device
         inputs = {name: torch.from_numpy(part).to(device) for name, part in features.arrays.items()}
-        model = self.backbone.model if isinstance(self.backbone, Pretrained) else None
-        named = model.name if model else self.number
+        model = getattr(self.backbone, "model", None)  # A DenseNet has none.
+        named = self.backbone.model.name if isinstance(self.backbone, Pretrained) else self.number
         cache = feature_folder(place.task, self.backbone)
-        kept = place.kept(named, model, features=cache.name)
+        fine_tuned = {"fine_tuned": True} if self.design.model else {}
+        kept = place.kept(named, model, features=cache.name, **fine_tuned)
         if kept and (weights := self.backbone.own_weights(cache)):
             saved_state.write_tensors(kept.frozen_encoder_file, weights)
         start, keep = time.perf_counter(), kept.keep_linear if kept else None
@@ -125,6 +126,8 @@ class HeadJob:
             frozen = Frozen(task, inputs, further, self.number, settings, keep, progress)
             parts = counted([method], method, self.name, progress=False, total=1)
             return pd.concat([experiment.run(frozen, part, self.seeds) for part in parts])
+        if method == FRONT:
+            return front_rows(task, standardised(inputs), progress)
         return run_heads(
             task,
             inputs,
@@ -155,14 +158,17 @@ class MethodJob:
 
     def stacks_with(self, other: "Job") -> bool:
         """Whether both are plain probes of one model, which train together."""
-        is_alike = isinstance(other, MethodJob) and other.arm == self.arm
-        return is_alike and self.arm.probe and "diverse" not in (self.method, other.method)  # type: ignore[union-attr]
+        if not isinstance(other, MethodJob) or other.arm != self.arm:
+            return False
+        return self.arm.probe and {self.method, other.method}.isdisjoint(["diverse", FRONT])
 
     def work(self, task: PinnedTask) -> Work:
         arm, recipe = self.arm, self.arm.recipe
         if arm.probe:
             activity = "diverse heads" if self.method == "diverse" else "probes"
             features = _feature_work(task, Pretrained(self._model(task)), arm.name)
+            if self.method == FRONT:
+                return features
             return {**features, Stage(self.name, arm.name, activity): recipe.epochs}
         sizes = {name: len(split) for name, split in task.splits.items()}
         each = {
@@ -172,7 +178,9 @@ class MethodJob:
         return {Stage(self.name, arm.name, name): recipe.epochs * n for name, n in each.items()}
 
     def run(self, place: Workplace) -> pd.DataFrame:
-        """Fine-tune a network, or train diverse heads. Other probes go through `run_stacked`."""
+        """Plain probes go through `run_stacked` instead."""
+        if self.method == FRONT:
+            return self._trace_front(place)
         return self._train_heads(place) if self.arm.probe else self._train_network(place)
 
     def frozen_features(
@@ -206,6 +214,12 @@ class MethodJob:
 
     def _model(self, task: Task) -> Model:
         return model_named(self.arm.source or self.arm.model, task.input_kind)
+
+    def _trace_front(self, place: Workplace) -> pd.DataFrame:
+        features, inputs, _ = self.frozen_features(place)
+        start = time.perf_counter()
+        rows = front_rows(place.task, inputs, place.progress)
+        return self.as_part(rows, time.perf_counter() - start, describe(place.device), features)
 
     def _train_heads(self, place: Workplace) -> pd.DataFrame:
         assert self.arm.heads
@@ -262,13 +276,18 @@ def method_jobs(design: MethodDesign, adjustments: Sequence[str], oracle_prior: 
         for seed in range(arm.n_seeds)
         for method in arm.trained_methods
     ]
+    jobs += [
+        MethodJob(arm, FRONT, 0, (), oracle_prior) for arm in design.arms if FRONT in arm.methods
+    ]
     return [*sorted(jobs, key=lambda job: job.seed)]
 
 
 def backbones_of(design: HeadDesign, task: Task, from_files: list[FromFile]) -> list[Backbone]:
     if design.backbone is None:
         return [Pretrained(PRETRAINED_FOR[task.input_kind])]
-    return [*from_files] or [Trained(design.backbone, seed) for seed in range(design.n_backbones)]
+    model = model_named(design.model, task.input_kind) if design.model else None
+    seeds = range(design.first_seed, design.first_seed + design.n_backbones)
+    return [*from_files] or [Trained(design.backbone, seed, model) for seed in seeds]
 
 
 def share_out_heads(
@@ -280,7 +299,7 @@ def share_out_heads(
     methods adds further ones.
     """
     jobs = dict(planned)
-    for number in range(n_backbones):
+    for number in range(design.first_seed, design.first_seed + n_backbones):
         own = [job for job in planned.values() if job["backbone"] == number]
         if not own and not design.experiment:
             everything = {"methods": list(design.methods), "seeds": list(range(design.n_seeds))}
@@ -288,7 +307,7 @@ def share_out_heads(
             continue
         for method in design.experiment.parts() if design.experiment else design.methods:
             n_planned = sum(len(job["seeds"]) for job in own if method in job["methods"])
-            if seeds := list(range(n_planned, design.n_seeds)):
+            if seeds := list(range(n_planned, 1 if method == FRONT else design.n_seeds)):
                 name = f"backbone-{number}-{method}-seeds-{seeds[0]}-to-{seeds[-1]}"
                 jobs[name] = {"backbone": number, "methods": [method], "seeds": seeds}
     return jobs
@@ -297,7 +316,7 @@ def share_out_heads(
 def _feature_work(task: PinnedTask, backbone: Backbone, owner: str) -> Work:
     if has_features(task, backbone):
         return {}
-    model = backbone.model.name if isinstance(backbone, Pretrained) else "densenet121"
+    model = backbone.identity()[0]
     work: dict[Stage, float] = {
         Stage(owner, model, "encoding"): sum(map(len, task.splits.values()))
     }

@@ -14,7 +14,7 @@ from idood.data.wilds_files import Fetch
 from idood.errors import IdoodError, InputError
 from idood.results.folder import RunFolder
 from idood.results.identity import stored_form
-from idood.results.schema import HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE, PLAN
+from idood.results.schema import FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE, PLAN
 from idood.studies.announce import announce, announce_disk
 from idood.studies.designs import ADJUSTMENTS, Design, HeadDesign, MethodDesign
 from idood.studies.jobs import HeadJob, Job, backbones_of, method_jobs, share_out_heads
@@ -29,6 +29,7 @@ from idood.studies.request import Request
 from idood.training.backbone import FromFile
 from idood.training.device import pick_device
 from idood.training.fit import encode
+from idood.training.front import check_can_fit
 from idood.training.methods import METHODS
 from idood.training.models import MODELS, model_named
 
@@ -66,6 +67,8 @@ def plan_run(
         **_describe(task),
     }
     folder.check_usable(plan)
+    if FRONT in (request.changes.methods or ()):
+        check_can_fit(task.splits["ood"])
     if progress:
         announce_disk(study, design, task)
     if trains_on_images(study, design):
@@ -83,7 +86,7 @@ def plan_run(
             HeadJob(
                 name,
                 design,
-                backbones[job["backbone"]],
+                backbones[job["backbone"] - design.first_seed],
                 job["backbone"],
                 job["methods"],
                 job["seeds"],

@@ -16,6 +16,7 @@ from idood.data.wilds_files import Fetch
 from idood.errors import InputError
 from idood.local_disk import stored_or_twin, twin
 from idood.results.folder import RunFolder
+from idood.results.schema import FRONT
 from idood.results.store import load_results, recorded_studies
 from idood.studies.catalogue import OWN, look_up
 from idood.studies.designs import ADJUSTMENTS, Sizes
@@ -124,6 +125,11 @@ class _Checkpoint:
             )
         run = RunFolder(Path(folder).expanduser())
         plan, (backbone, method, seed, head, epoch) = run.plan(), _keys(run, row)
+        if method.partition("-")[0] == FRONT:
+            raise InputError(
+                "A row of the front is a reference to compare with, and no model to use: it pools "
+                "heads that were fitted with OOD labels. Choose a row of another method."
+            )
         kept = KeptModels(run.models(backbone))
         file = kept.linear_file(method, seed, epoch)
         linear = read_kept(file) if stored_or_twin(file).exists() else None
@@ -155,6 +161,8 @@ class _Checkpoint:
             return self._with_weights(build_densenet().encoder, self.kept.frozen_encoder_file)
         model = model_named(about["model"], about["input_kind"])
         encoder = model.encoder_from(about["summary"])
+        if about.get("fine_tuned"):
+            return self._with_weights(encoder, self.kept.frozen_encoder_file)
         if "features" in about or not encoder.state_dict():
             return encoder
         return self._with_weights(encoder, self.kept.encoder_file(*self.training_run, self.epoch))

@@ -8,7 +8,7 @@ from typing import Any
 from idood.data.task import PinnedTask
 from idood.errors import InputError, check_number, check_whole_number
 from idood.results.folder import command_line, default_folder
-from idood.results.schema import HEAD_METHODS
+from idood.results.schema import FRONT, HEAD_METHODS
 from idood.studies.catalogue import default_arm, look_up
 from idood.studies.designs import ADJUSTMENTS, Arm, Design, HeadDesign, MethodDesign, Study
 from idood.studies.jobs import PRETRAINED_FOR
@@ -17,6 +17,7 @@ from idood.training.methods import METHODS
 
 _TRAINING_SETTINGS = ("epochs", "learning_rate", "batch_size")
 _DIVERSITY_SETTINGS = ("n_heads", "diversity_weight", "similarity")
+_NEED_A_FROZEN_MODEL = {"diverse": "Diverse heads need", FRONT: "The front needs"}
 _FLAGS = {"models": "--model", "methods": "--method", "split_names": "--map-split"}
 
 
@@ -62,6 +63,10 @@ class Changes:
         values = {name: getattr(self, name) for name in names or [one.name for one in fields(self)]}
         return {name: value for name, value in values.items() if value is not None}
 
+    def methods_given(self, own: Sequence[str]) -> Sequence[str]:
+        """The methods to train in the place of a study's `own`. The front alone adds to those."""
+        return [*own, FRONT] if self.methods == [FRONT] else self.methods or own
+
     def refuse(self, names: Sequence[str], reason: str) -> None:
         for name in self.given(*names):
             raise InputError(f"{reason} Leave out {_flag(name)}.")
@@ -83,7 +88,7 @@ class Request:
 
     def resolve(self) -> tuple[Study, Design]:
         study, design = look_up(self.study, self.scale)
-        changes, known = self.changes, [*HEAD_METHODS, *METHODS, *ADJUSTMENTS]
+        changes, known = self.changes, [*HEAD_METHODS, *METHODS, *ADJUSTMENTS, FRONT]
         if unknown := [method for method in changes.methods or () if method not in known]:
             choices = ", ".join(dict.fromkeys(known))
             raise InputError(f"There is no method {unknown[0]!r}. Choose from: {choices}.")
@@ -91,11 +96,13 @@ class Request:
             changes.refuse(["models", "methods"], f"{self.name} has its own models and methods.")
         if isinstance(design, HeadDesign) and self._keeps_backbones(study, design):
             design = self._changed_heads(design)
-            has_densenets, methods = design.backbone is not None, set(design.methods)
+            has_backbones, methods = design.backbone is not None, set(design.methods)
+            if design.model:
+                changes.refuse(["backbones"], f"{self.name} fine-tunes its own backbones.")
         else:
             design = self._changed_arms(study, design)
-            has_densenets, methods = False, {one for arm in design.arms for one in arm.methods}
-        if not has_densenets:
+            has_backbones, methods = False, {one for arm in design.arms for one in arm.methods}
+        if not has_backbones:
             changes.refuse(["backbones", "n_backbones"], f"{self.name} uses no DenseNet backbones.")
         if "diverse" not in methods:
             changes.refuse(_DIVERSITY_SETTINGS, f"{self.name} trains no diverse heads.")
@@ -103,22 +110,23 @@ class Request:
 
     def _keeps_backbones(self, study: Study, design: HeadDesign) -> bool:
         own = "densenet121" if design.backbone else PRETRAINED_FOR[study.input_kind].name
-        others = set(self.changes.methods or ()) - set(HEAD_METHODS)
+        others = set(self.changes.methods or ()) - {*HEAD_METHODS, FRONT}
         if self.changes.models not in (None, [f"{own}-probe"]):
             return False
         if others and design.backbone:
             raise InputError(
-                f"{self.name} trains only erm and diverse on its DenseNet backbones. For "
+                f"{self.name} trains only erm, diverse and front on its DenseNet backbones. For "
                 f"{min(others)}, choose a pretrained model too, as in --model resnet50-probe."
             )
         return not others
 
     def _changed_heads(self, design: HeadDesign) -> HeadDesign:
         changes = self.changes
+        methods = changes.methods_given(HEAD_METHODS)
         return replace(
             design,
             heads=replace(design.heads, **changes.given(*_TRAINING_SETTINGS, *_DIVERSITY_SETTINGS)),
-            methods=tuple(one for one in HEAD_METHODS if one in (changes.methods or HEAD_METHODS)),
+            methods=tuple(one for one in (*HEAD_METHODS, FRONT) if one in methods),
             **changes.given("n_seeds", "n_backbones"),
         )
 
@@ -130,10 +138,11 @@ class Request:
             listed.get(name) or default_arm(name, study.input_kind, self.scale, n_train)
             for name in names
         ]
-        if "diverse" in (self.changes.methods or ()) and not any(arm.probe for arm in arms):
-            raise InputError(
-                f"Diverse heads need a frozen model. Add one, as in --model {arms[0].model}-probe."
-            )
+        for method, needs in _NEED_A_FROZEN_MODEL.items():
+            if method in (self.changes.methods or ()) and not any(arm.probe for arm in arms):
+                raise InputError(
+                    f"{needs} a frozen model. Add one, as in --model {arms[0].model}-probe."
+                )
         return MethodDesign(
             arms=tuple(map(self._changed_arm, arms)),
             train_rows=design.train_rows,
@@ -143,11 +152,17 @@ class Request:
     def _changed_arm(self, arm: Arm) -> Arm:
         changes = self.changes
         recipe = replace(arm.recipe, **changes.given(*_TRAINING_SETTINGS))
-        methods = [one for one in changes.methods or arm.methods if arm.probe or one != "diverse"]
+        methods = [
+            one
+            for one in changes.methods_given(arm.methods)
+            if arm.probe or one not in _NEED_A_FROZEN_MODEL
+        ]
         if "erm" not in methods and set(methods) & set(ADJUSTMENTS):
             methods.insert(0, "erm")  # They adjust its logits.
         if not methods:
-            raise InputError(f"{arm.name} is not frozen, so it needs a --method besides diverse.")
+            raise InputError(
+                f"{arm.name} is not frozen, so it needs a --method besides diverse and front."
+            )
         if recipe.batch_size < 2 and any(METHODS[one].mixup for one in methods if one in METHODS):
             raise InputError("Mixup blends the examples of a batch. Give a --batch-size from 2.")
         heads = None

@@ -16,7 +16,7 @@ from idood.data.own import read_task
 from idood.data.own.examples import warn_of_shared_examples
 from idood.data.task import PinnedTask, Task, pin
 from idood.errors import InputError, JobError
-from idood.results.schema import note_splits
+from idood.results.schema import FRONT, note_splits
 from idood.results.store import load_metadata, load_results, save_results
 from idood.studies.catalogue import OWN, is_study_name
 from idood.studies.request import Changes, Request
@@ -61,7 +61,8 @@ def run_study(
         scale: "quick", "colab", "book" or "paper".
         out: The run folder; by default `runs/STUDY-SCALE`, followed by any changed settings.
         models: Names of timm or Hugging Face encoders. NAME is fine-tuned, and NAME-probe frozen.
-        methods: "erm", "diverse", "mixup", or any other of the paper's methods.
+        methods: "erm", "diverse", "mixup", or any other of the paper's methods. "front" adds the
+            attainable front of each frozen model, as `trace_front` gives it.
         n_seeds: The number of times that each method is trained.
         epochs: Of each method. Those of a DenseNet backbone stay as they are.
         learning_rate: Likewise.
@@ -134,8 +135,9 @@ def run_study(
     is_untried = metadata["basis"] == OWN or changes.given()
     # An experiment's rows include picks, and models that are poor on purpose.
     if scale != "quick" and is_untried and "experiment" not in metadata["settings"]:
-        warn_if_untrained(table, runner.task, "Try more epochs, another rate or another model")
-        warn_if_still_learning(table)
+        trained = table[table["method"] != FRONT]
+        warn_if_untrained(trained, runner.task, "Try more epochs, another rate or another model")
+        warn_if_still_learning(trained)
     table.attrs["idood"]["folder"] = str(path)
     return table
 

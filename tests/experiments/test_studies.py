@@ -92,7 +92,7 @@ def test_the_ridge_study_has_scikit_learns_heads_and_the_main_studys(run, tmp_pa
     pd.testing.assert_frame_equal(table[list(main)][: len(main)], main)
 
 
-@pytest.mark.parametrize("name", ["pcam-ridge", "pcam-stain", "pcam-choice"])
+@pytest.mark.parametrize("name", ["pcam-ridge", "pcam-stain", "pcam-choice", "pcam-front"])
 def test_more_seeds_extend_an_experiment(run, name):
     run(name, n_seeds=1)
     extended, fresh = (run(name, out, n_seeds=2).sort_values(KEYS) for out in (None, "fresh"))
@@ -148,6 +148,24 @@ def test_label_free_rules_never_read_the_labels_of_what_they_see(run, monkeypatc
     monkeypatch.setitem(SPLITS, "ood", replace(SPLITS["ood"], labels=1 - SPLITS["ood"].labels))
     swapped = run("pcam-choice", "swapped").loc[honest.index]
     np.testing.assert_allclose(swapped["ood_acc"], 1 - honest["ood_acc"])
+
+
+def test_the_front_mends_the_shift_and_its_controls_do_not(run):
+    table = run("pcam-front")
+    assert set(table["backbone"]) == {10}
+    fronts = table.pivot_table("ood_acc", "alpha", "method").loc[[0, 0.5]]
+    gains = fronts.diff().iloc[-1]
+    assert gains["front"] > 0.2 and gains[["front-no-shift", "front-id-labels"]].abs().max() < 0.05
+    added = run("pcam", methods="front").query("method == 'front'")
+    front = table.query("method == 'front'")
+    np.testing.assert_allclose(added["ood_acc"], front["ood_acc"])
+
+    law = front.set_index("alpha").eval("law_gain / law_predicted")
+    assert law[0.001] == pytest.approx(1, abs=0.03) and law[0.5] < 0.7
+    with_labels = table.query("labels == 30").groupby("method")["ood_acc"].mean()
+    assert with_labels["front-fit"] > with_labels["front-select"] + 0.1
+    candidates = table.query("method in ('erm', 'diverse')")
+    assert with_labels["front-select"] > candidates["ood_acc"].mean()
 
 
 def test_an_experiment_keeps_its_own_methods(run):

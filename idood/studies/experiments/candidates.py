@@ -8,9 +8,8 @@ import pandas as pd
 
 from idood.results.schema import HEAD_METHODS
 from idood.studies.experiments.frozen import Frozen, Heads
-from idood.training.encoders import Standardised
 from idood.training.fit import Recipe
-from idood.training.models import PROBE
+from idood.training.models import standardised
 from idood.training.probes import Probe, run_probes
 from idood.training.scoring import training_weights
 
@@ -43,9 +42,7 @@ class Probes:
     methods: tuple[str, ...]
 
     def of_seed(self, frozen: Frozen, seed: int) -> Candidates:
-        scaling = Standardised(**PROBE.summarise(frozen.features["train"].cpu().numpy()))
-        features = {name: scaling.scale(part) for name, part in frozen.features.items()}
-        layers = {}
+        features, layers = standardised(frozen.features), {}
 
         def keep(method: str, _: int, epoch: int, weight: Any, bias: Any, offset: Any) -> None:
             layers[method, epoch] = np.diff(np.dstack([weight, bias]), axis=1)[0, 0]

@@ -38,8 +38,8 @@ class Stain:
         if 0 in seeds:
             whole = self._path(frozen, "ridge", 0, train[:0])
             found.append(_with_response(frozen, whole).join(_steps_of_path(frozen, whole)))
-            found += self._paths(frozen, "stain", 0, _leading_axes(changes))
-            found += self._paths(frozen, "principal", 0, _leading_axes(train - train.mean(dim=0)))
+            found += self._paths(frozen, "stain", 0, leading_axes(changes))
+            found += self._paths(frozen, "principal", 0, leading_axes(train - train.mean(dim=0)))
         for seed in seeds:
             draws = np.random.default_rng([frozen.number, seed]).normal(size=[train.shape[1]] * 2)
             found += self._paths(frozen, "random", seed, train.new_tensor(np.linalg.qr(draws).Q))
@@ -62,7 +62,7 @@ class Stain:
         return heads._replace(rows=rows)
 
 
-def _leading_axes(rows: Tensor) -> Tensor:
+def leading_axes(rows: Tensor) -> Tensor:
     """The right singular vectors, largest first."""
     products = (rows.T @ rows).cpu().double()
     return torch.linalg.eigh(products).eigenvectors.T.flip(0).to(rows)
