@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from idood.bench import networks, route, steps, sweeps
+from idood.bench import front, networks, route, steps, sweeps
 from idood.training.device import describe, pick_device
 
 BENCHMARKS: dict[str, Callable[[torch.device], dict[str, Any]]] = {
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[[torch.device], dict[str, Any]]] = {
     "sweep": sweeps.full_sweep,
     "job": sweeps.one_job,
     "scaling": sweeps.scaling,
+    "front": front.compare,
     "networks": networks.compare,
     "route": route.whole_route,
 }

@@ -148,7 +148,17 @@ def figures(
     typer.echo(f"{len(write_figures(out))} figures, and their captions.md, are in {out}.")
 
 
-BENCHMARKS = ("steps", "profile", "classes", "sweep", "job", "scaling", "networks", "route")
+BENCHMARKS = (
+    "steps",
+    "profile",
+    "classes",
+    "sweep",
+    "job",
+    "scaling",
+    "front",
+    "networks",
+    "route",
+)
 
 
 def bench(

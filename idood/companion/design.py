@@ -50,7 +50,9 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
     """A column for each of a study's models that was trained here, and one for the published."""
     settings, n_rows, columns = metadata["settings"], metadata["splits"]["train"]["size"], {}
     if settings.get("backbone") and not metadata.get("backbones_digest"):
-        columns["ours"] = _column("DenseNet-121 from scratch", settings["backbone"], n_rows)
+        columns["ours"] = _column(
+            settings.get("model", "DenseNet-121 from scratch"), settings["backbone"], n_rows
+        )
     for arm in settings.get("arms", []):
         heading = "our probes" if arm["probe"] else "ours"
         if heading in columns:

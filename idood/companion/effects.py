@@ -63,7 +63,8 @@ def show_effects(
 
 def had_trials(about: dict[str, Any]) -> bool:
     is_experiment = "experiment" in about["settings"] and bool(about["settings"]["backbone"])
-    return is_experiment and about["scale"] == "book" and about["study"].startswith("pcam")
+    is_on_pcams_backbones = about["study"].startswith("pcam") and "front" not in about["study"]
+    return is_experiment and about["scale"] == "book" and is_on_pcams_backbones
 
 
 def choosing_costs(table: pd.DataFrame, unit: str, *, auroc: bool = False) -> pd.DataFrame:

@@ -28,7 +28,7 @@ from idood.training.features import (
     has_features,
     prepared_inputs,
 )
-from idood.training.front import front_rows
+from idood.training.front import FrontFitter
 from idood.training.head_runs import KeepHeads, run_heads
 from idood.training.kept import KeptModels, KeptNetwork
 from idood.training.models import MODELS, PROBE, Model, build, model_named, standardised
@@ -127,7 +127,7 @@ class HeadJob:
             parts = counted([method], method, self.name, progress=False, total=1)
             return pd.concat([experiment.run(frozen, part, self.seeds) for part in parts])
         if method == FRONT:
-            return front_rows(task, standardised(inputs), progress)
+            return FrontFitter(task, standardised(inputs), progress=progress).front()
         return run_heads(
             task,
             inputs,
@@ -218,7 +218,7 @@ class MethodJob:
     def _trace_front(self, place: Workplace) -> pd.DataFrame:
         features, inputs, _ = self.frozen_features(place)
         start = time.perf_counter()
-        rows = front_rows(place.task, inputs, place.progress)
+        rows = FrontFitter(place.task, inputs, progress=place.progress).front()
         return self.as_part(rows, time.perf_counter() - start, describe(place.device), features)
 
     def _train_heads(self, place: Workplace) -> pd.DataFrame:

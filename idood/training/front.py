@@ -18,7 +18,7 @@ from idood.training.scoring import training_weights
 # Dense near zero, where the front is steepest.
 ALPHAS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
 PENALTIES = tuple(10 ** (power / 2) for power in range(2, -9, -1))  # From 10 to 0.0001.
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4  # Enough for scores. Differences between nearby losses need less.
 
 Layers = tuple[np.ndarray, np.ndarray]  # As `RidgeSolver.fit` returns them.
 
@@ -50,10 +50,12 @@ class FrontFitter:
         )
         self.penalty = penalty or self._best_penalty()
 
-    def fit(self, alphas: Sequence[float], samples: Sequence[np.ndarray]) -> Layers:
+    def fit(
+        self, alphas: Sequence[float], samples: Sequence[np.ndarray], tolerance: float = TOLERANCE
+    ) -> Layers:
         """A head for each α, which sees the rows of the target that its sample lists."""
         weights = np.stack([self.weights(*pair) for pair in zip(alphas, samples, strict=True)])
-        return self.solver.fit([self.penalty] * len(weights), weights, TOLERANCE)
+        return self.solver.fit([self.penalty] * len(weights), weights, tolerance)
 
     def weights(self, alpha: float, sample: np.ndarray) -> np.ndarray:
         """Each example's weight in the mixed loss: first the training set, and then the target."""
@@ -61,19 +63,17 @@ class FrontFitter:
         on_target[sample] = loss_weights(self.target.take(sample), train, self.target.metric)
         return np.r_[(1 - alpha) * self.train_weights, alpha * on_target]
 
-    def cross_fit(self, alphas: Sequence[float] = ALPHAS) -> list[Layers]:
-        """For each half of the target, the heads that were fitted on the other half."""
-        half = halves(self.target)
-        return [self.fit(alphas, [np.flatnonzero(half != k)] * len(alphas)) for k in (0, 1)]
-
-    def front(self, folds: list[Layers], alphas: Sequence[float] = ALPHAS) -> pd.DataFrame:
-        """A row for each α. In every split, an example is scored by the heads of its own half."""
+    def front(self, alphas: Sequence[float] = ALPHAS) -> pd.DataFrame:
+        """A row for each α. Each half of a split is scored by heads that saw the other half."""
+        others = [np.flatnonzero(halves(self.target) != half) for half in (0, 1)]
+        layers = self.fit([*alphas, *alphas], [rows for rows in others for _ in alphas])
 
         def logits(name: str) -> Iterator[Tensor]:
-            half = torch.tensor(halves(self.task.splits[name]))
-            first, second = (self.logits(layers, name) for layers in folds)
-            parts = zip(first, second, half.split(self._at_once(folds[0])), strict=True)
-            return (torch.where(is_second == 1, b, a) for a, b, is_second in parts)
+            is_first = torch.tensor(halves(self.task.splits[name]) == 0)
+            parts = zip(
+                is_first.split(self._at_once(layers)), self.logits(layers, name), strict=True
+            )
+            return (torch.where(first, *both.chunk(2)) for first, both in parts)
 
         keys = {"method": FRONT, "seed": 0, "head": np.arange(len(alphas)), "epoch": 1}
         settings = {"alpha": list(alphas), "penalty": self.penalty}
@@ -97,18 +97,12 @@ class FrontFitter:
         )
         on_train, losses = np.r_[self.train_weights, np.zeros(len(self.target))], []
         for penalties in (PENALTIES[:7], PENALTIES[7:9], PENALTIES[9:]):
-            layers = self.solver.fit(penalties, on_train, tolerance=1e-4)
+            layers = self.solver.fit(penalties, on_train, TOLERANCE)
             parts = zip(self.logits(layers, "id"), labels.split(self._at_once(layers)), strict=True)
             losses += list(np.hstack([cross_entropies(*part) for part in parts]) @ weights)
             if np.argmin(losses) < len(losses) - 1:
                 break
         return PENALTIES[np.argmin(losses)]
-
-
-def front_rows(task: Task, features: Mapping[str, Tensor], progress: bool) -> pd.DataFrame:
-    """The rows of the method `front`, from standardised features."""
-    fitter = FrontFitter(task, features, progress=progress)
-    return fitter.front(fitter.cross_fit())
 
 
 def check_can_fit(ood: Split) -> None:

@@ -171,8 +171,7 @@ def trace_front(
     task = _task("trace_front", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
     where = pick_device(device)
     features = {name: part.to(where) for name, part in _features(task, standardise=True)[0].items()}
-    fitter = FrontFitter(task, features, penalty=penalty, progress=progress)
-    table = fitter.front(fitter.cross_fit(alphas), alphas)
+    table = FrontFitter(task, features, penalty=penalty, progress=progress).front(alphas)
     note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
     return table
 

@@ -36,7 +36,7 @@ class RidgeSolver:
         centred = features - self.mean
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(centred))
         self.axes = axes[:, variances > 1e-12 * variances[-1]]  # No optimum uses the others.
-        self.rotated = centred @ self.axes
+        self.rotated = self.axes.T @ centred.T  # With axes (principal axis, example).
 
     def fit(
         self, penalties: Sequence[float], example_weights: np.ndarray, tolerance: float = TOLERANCE
@@ -45,7 +45,7 @@ class RidgeSolver:
 
         Returns weights with axes (head, class, feature), and biases with axes (head, class).
         """
-        n_examples, width = self.rotated.shape
+        width, n_examples = self.rotated.shape
         at_once = max(1, min(MAX_WEIGHTS // (width + 1), MAX_LOGITS // n_examples) // self.n_rows)
         penalty = self.rotated.new_tensor(penalties)
         shares = self.rotated.new_tensor(example_weights).expand(len(penalty), -1)
@@ -56,10 +56,11 @@ class RidgeSolver:
         return weight.cpu().numpy(), (bias - weight @ self.mean).cpu().numpy()
 
     def _minimise(self, penalty: Tensor, shares: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
+        used = slice(int(shares.any(dim=0).nonzero().max()) + 1)  # Later examples have no weight.
+        rotated, labels, shares = self.rotated[:, used], self.labels[used], shares[:, used]
         penalty = penalty[:, None, None]
-        scale = (CURVATURE * (shares @ self.rotated.square())[:, None] + penalty).rsqrt()
-        shape = len(shares), self.n_rows, self.rotated.shape[1] + 1
-        scaled = self.rotated.new_zeros(shape, requires_grad=True)
+        scale = (CURVATURE * (shares @ rotated.square().T)[:, None] + penalty).rsqrt()
+        scaled = rotated.new_zeros(len(shares), self.n_rows, len(rotated) + 1, requires_grad=True)
 
         def layer() -> tuple[Tensor, Tensor]:
             return scaled[..., 1:] * scale, scaled[..., 0] * CURVATURE**-0.5
@@ -68,7 +69,7 @@ class RidgeSolver:
             bar.update()
             scaled.grad = None
             weight, bias = layer()
-            losses = cross_entropies(weight @ self.rotated.T + bias[..., None], self.labels)
+            losses = cross_entropies(weight @ rotated + bias[..., None], labels)
             loss = (shares * losses).sum() + (penalty * weight**2).sum() / 2
             loss.backward()
             return loss.detach()

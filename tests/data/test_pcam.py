@@ -54,7 +54,7 @@ def test_drift_bins_are_in_order_of_colour(loaded, recorded_task):
     ]
     assert len(blue) == 10
     assert all(first.min() >= second.max() for first, second in itertools.pairwise(blue))
-    assert splits["ood"].inputs.shape[1:] == (32, 32, 3)
+    assert np.asarray(splits["ood"].inputs[np.arange(2)]).shape == (2, 96, 96, 3)
 
 
 def test_every_drift_bin_is_half_tumour(recorded_task):

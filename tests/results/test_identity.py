@@ -5,7 +5,7 @@ import pytest
 from idood.results.identity import stored_form
 from idood.studies.catalogue import look_up
 
-HEADS, METHODS = look_up("pcam", "book")[1], look_up("pcam-drift", "book")[1]
+HEADS, METHODS = look_up("pcam", "book")[1], look_up("yearbook", "book")[1]
 
 
 @pytest.mark.parametrize("settings", [HEADS, HEADS.heads, HEADS.backbone, METHODS, METHODS.arms[0]])

@@ -89,8 +89,8 @@ def test_failed_write_leaves_only_the_old_file(tmp_path):
     [
         ("arxiv-archive", {"bert-tiny": 5}),
         ("pcam-confounded", {"resnet50-probe": 10, "resnet50": 5}),
-        ("imdb-counterfactual", {"bert-tiny-probe": 10, "bert-tiny": 5}),
-        ("pcam-drift", {"yearbook-cnn": 10}),
+        ("imdb-counterfactual", {"minilm-probe": 10, "bert-tiny": 5}),
+        ("pcam-drift", {"resnet18-probe": 10}),
         ("diabetes130", {"bag-of-embeddings": 10}),
     ],
 )
@@ -111,6 +111,15 @@ def test_the_recorded_oracle_loses_under_two_points_at_every_epoch(study):
         "ood_average_acc", ["backbone", "epoch"], "method"
     )
     assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
+
+
+@pytest.mark.parametrize("study", ["imdb-counterfactual", "pcam-drift"])
+def test_erm_leaves_room_to_show_an_effect(study):
+    splits = idood.load_metadata(study)["splits"]
+    for _, erm in idood.load_results(study).query("method == 'erm'").groupby("backbone"):
+        last = erm[erm["epoch"] == erm["epoch"].max()]
+        assert last["ood_worst_acc"].mean() >= 0.6
+        assert last["id_acc"].mean() > 0.5 + 3 * 0.5 / splits["id"]["size"] ** 0.5
 
 
 def test_the_shortcuts_oracle_loses_under_two_points_if_only_the_class_shares_change():

@@ -189,10 +189,11 @@ def test_each_of_the_papers_studies_trains_what_a_recorded_one_does(scale):
         design = study.scales[scale]
         if isinstance(design, designs.HeadDesign):
             return replace(design, experiment=type(design.experiment))
-        return [replace(arm, recipe=replace(arm.recipe, learning_rate=0)) for arm in design.arms]
+        return [replace(arm, model="", source=None) if arm.probe else arm for arm in design.arms]
 
     related = [trained(one) for one in catalogue.STUDIES.values() if one.basis == catalogue.RELATED]
-    assert all(trained(study) in related for study in catalogue.STUDIES.values())
+    others = [name for name, study in catalogue.STUDIES.items() if trained(study) not in related]
+    assert set(others) <= {"yearbook", "camelyon17-front"}  # They differ in a model, and in seeds.
 
 
 @pytest.mark.filterwarnings("ignore:Training may have")

@@ -14,7 +14,7 @@ from idood.studies.experiments.frozen import Frozen, Heads
 from idood.studies.experiments.recoloured import Recoloured
 from idood.studies.experiments.stain import leading_axes
 from idood.training.evaluation import Evaluation
-from idood.training.front import FrontFitter, Layers, halves
+from idood.training.front import ALPHAS, FrontFitter, Layers, halves
 from idood.training.models import standardised
 
 SETTINGS = ("learning_rate", "batch_size", "diversity_weight", "similarity")
@@ -30,8 +30,7 @@ class FrontAlone:
     def run(self, frozen: Frozen, part: str, seeds: Sequence[int]) -> pd.DataFrame:
         task, features = frozen.task, standardised(frozen.features)
         fitter = FrontFitter(task, features)
-        folds = fitter.cross_fit()
-        fronts = [fitter.front(folds).join(_square_root_law(fitter, folds[0]))]
+        fronts = [fitter.front().join(_square_root_law(fitter))]
 
         half = halves(task.splits["id"])
         unshifted = {"id": half == 0, "ood": half == 1}
@@ -45,7 +44,7 @@ class FrontAlone:
         )
         id_labels = FrontFitter(task, features, target="id", penalty=fitter.penalty)
         for name, control in (("no-shift", no_shift), ("id-labels", id_labels)):
-            fronts.append(control.front(control.cross_fit()).assign(method=f"{FRONT}-{name}"))
+            fronts.append(control.front().assign(method=f"{FRONT}-{name}"))
         return pd.concat(fronts, ignore_index=True)
 
 
@@ -95,7 +94,7 @@ class Front(FrontAlone):
             stain = axes[:count]
             rest = {name: part - part @ stain.T @ stain for name, part in frozen.features.items()}
             fitter = FrontFitter(frozen.task, standardised(rest))
-            head = fitter.front(fitter.cross_fit([0.0]), [0.0]).drop(columns="alpha")
+            head = fitter.front([0.0]).drop(columns="alpha")
             rows.append(head.assign(method=f"ridge-without-{count}-stain", directions=count))
         return pd.concat(rows, ignore_index=True)
 
@@ -144,7 +143,7 @@ def _scores(fitter: FrontFitter, layers: Layers) -> pd.DataFrame:
     return pd.DataFrame(Evaluation(fitter.task)(lambda split: fitter.logits(layers, split)))
 
 
-def _square_root_law(fitter: FrontFitter, layers: Layers) -> pd.DataFrame:
+def _square_root_law(fitter: FrontFitter) -> pd.DataFrame:
     """How each head changes the two penalised losses that it was fitted to, from α = 0.
 
     An ID cost ε should buy √(2ε gᵀH⁻¹g), for the OOD gradient g and the ID Hessian H at α = 0.
@@ -153,7 +152,8 @@ def _square_root_law(fitter: FrontFitter, layers: Layers) -> pd.DataFrame:
     inputs = np.pad(np.vstack(parts), [(0, 0), (0, 1)], constant_values=1)
     labels, seen = fitter.solver.labels.cpu().numpy(), np.flatnonzero(halves(fitter.target) == 1)
     on_id, on_ood = (fitter.weights(alpha, seen) for alpha in (0, 1))
-    heads = np.c_[layers[0][:, 0], layers[1]]
+    weight, bias = fitter.fit(ALPHAS, [seen] * len(ALPHAS), tolerance=1e-6)
+    heads = np.c_[weight[:, 0], bias]
     penalty = np.r_[np.full(inputs.shape[1] - 1, fitter.penalty), 0]
 
     losses = np.logaddexp(0, heads @ inputs.T * (1 - 2 * labels))
