@@ -41,7 +41,6 @@ n_seeds = None  # @param {type: "raw"}
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from scipy import stats
 
 from idood import companion as book

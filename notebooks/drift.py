@@ -25,12 +25,11 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 #
 # ## The experiment
 #
-# **Our record is not on Yearbook.** Our study has the same CNN and image size, on the central 32
-# pixels of PatchCamelyon patches. Colour takes the place of time: we sort the patches into ten bins
-# from pinkest to most purple, train on the first five, and test on the last five. Each bin is
-# sampled to be half tumour, so that only the colour drifts. For selective mixup and group
-# balancing, a domain is a bin. We tried two learning rates, 0.001 and 0.0001, on ID scores alone,
-# and kept the lower, at which ID accuracy goes on rising after the first epoch.
+# **Our record is not on Yearbook.** It is on PatchCamelyon patches, where colour takes the place of
+# time: we sort the patches into ten bins from pinkest to most purple, train on the first five, and
+# test on the last five. Each bin is sampled to be half tumour, so that only the colour drifts. For
+# selective mixup and group balancing, a domain is a bin. The paper's small CNN is at chance on the
+# most purple bin, so we train linear probes on a frozen ImageNet ResNet-18.
 #
 # [Five more datasets](other_datasets.ipynb) explains the methods and the verdicts.
 
@@ -42,7 +41,7 @@ scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
 # A setting left as None is the study's own. `models` and `methods` are lists, such as
-# ["yearbook-cnn"] and ["erm", "mixup"].
+# ["resnet18-probe"] and ["erm", "mixup"].
 models = None  # @param {type: "raw"}
 methods = None  # @param {type: "raw"}
 n_seeds = None  # @param {type: "raw"}
@@ -53,7 +52,6 @@ n_heads = None  # @param {type: "raw"}
 diversity_weight = None  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
-import pandas as pd
 from matplotlib.artist import setp
 
 import idood
@@ -67,8 +65,8 @@ book.show_design(about)
 # %% [markdown]
 # ## What we see
 #
-# We leave out the two label-shift adjustments, here and in the correlations, for a reason given
-# below.
+# We leave out the two label-shift adjustments, here and in the correlations. One of them lowers
+# both scores, which would make any line look as if it rose.
 
 # %%
 trained = table[~table["method"].str.startswith("label-shift")]
@@ -79,11 +77,10 @@ for ax, ood in zip(axes, ("ood_acc", "ood_worst_acc"), strict=True):
     idood.plot(trained, ood=ood, ax=ax)
     setp(ax.collections, alpha=0.3)
     setp(ax.lines, lw=2)
-    ax.axhline(0.5, color=book.GREY, ls=":", label="chance")
     book.label_marks(ax)
 book.show(
     axes,
-    "Pictures that drift: the small CNN with all methods together, scored on all OOD images and "
+    "Pictures that drift: all methods together, scored on all OOD images and "
     "on the worst OOD group.",
     alt="Two scatter plots against ID accuracy: of average OOD accuracy, and of worst-group "
     "accuracy.",
@@ -126,47 +123,19 @@ verdicts = book.judge_figure(16, table, about)
 verdicts
 
 # %% [markdown]
-# The audit counts each method and seed as a run. But the runs of one seed start from the same
-# weights, and in our record a few early mixup models stand far above the rest. Does its answer
-# survive those two?
-
-# %%
-checks = {
-    "with each seed as one run": idood.audit(table, run="seed"),
-    "without mixup": idood.audit(table[~table["method"].str.startswith("mixup")]),
-}
-answers = {name: report.to_dict()["tradeoff"] for name, report in checks.items()}
-if verdicts:  # A smoke test gives none.
-    book.show_table(pd.Series(answers, name="trade-off").rename_axis("audited").to_frame())
-
-# %% [markdown]
-# **The recorded stand-in has limits.** Its network is weak, and gains little ID after the first
-# epoch. In the most purple bin it is at chance, so the worst-group score hardly varies, and says
-# little.
-
-# %%
-book.show_table(
-    100 * table.pivot_table("id_acc", "method", "epoch").add_prefix("ID, epoch "), "{:.1f}"
-)
-
-# %% [markdown]
-# ## Why estimated label shift collapses
+# In our record, the average OOD accuracy falls by about a point while ID accuracy rises by four, so
+# the trade-off spans the whole range and not only its top. The worst group's accuracy first rises a
+# little, and then falls among the best models, which is the shape that the paper reports. The fall
+# is small, and all probes share one encoder and one test set.
 #
-# The estimate assumes that each class looks the same OOD, and that only their shares change. Then
-# the share of images that a model assigns to a class can be no higher than on ID images that are
-# *all* of that class. We can check that bound.
+# The audit counts each method and seed as a run, but the runs of one seed start from the same
+# weights. Here is its answer with each seed as one run.
 
 # %%
-erm, name = table[table["method"] == "erm"], about["classes"][1]
-called, bound = erm.reindex(columns=[f"ood_val_share_{name}", f"id_acc_{name}"]).to_numpy().T
-book.say(
-    f"ERM calls {called.mean():.0%} of the OOD validation images {name}, and {bound.mean():.0%} of "
-    f"the ID images that truly are. The bound is broken at {(called > bound).sum()} of its "
-    f"{len(erm)} checkpoints."
-)
+if verdicts:  # A smoke test gives none.
+    answer = idood.audit(table, run="seed").to_dict()["tradeoff"]
+    book.say(f'With each seed as one run, the audit answers "{answer}".')
 
 # %% [markdown]
-# In our record, purple stain pushes the model towards "tumour". The estimate can explain that only
-# by there being no normal tissue OOD, and the adjusted model then calls everything a tumour, even
-# ID. The method works as defined, and its assumption is false. Left in, its models would sit at the
-# bottom left, and make the line look as if it rose.
+# Estimated label shift loses accuracy both ID and OOD. It assumes that only the classes' shares
+# change, so it takes the effect of purple stain on the predictions for a larger share of tumours.

@@ -73,9 +73,9 @@ book.show(
 #
 # $$\lambda \sum_{i<j} \big(\nabla_h g_i \cdot \nabla_h g_j\big)^2 ,$$
 #
-# which is zero when all the gradients are at right angles. The square is our repair of the paper's
-# Eq. 1, as [an appendix](gradient.ipynb) explains. Heads that are trained in this way are **diverse
-# heads**.
+# which is zero when all the gradients are at right angles. **This is a variant of the paper's
+# loss.** Its Eq. 1 has no square, and so [no minimum](gradient.ipynb). Heads that are trained in
+# this way are **diverse heads**.
 
 # %%
 import torch

@@ -123,7 +123,7 @@ answers = pd.DataFrame(
 book.show_table(answers, {})
 
 # %% [markdown]
-# The large trade-offs in our records are among probes, where the training data holds a shortcut.
-# They lie *between methods*: those that show the rare groups more often give up ID accuracy for
-# them. The small one under drift [does not survive its checks](drift.ipynb). What sets these cases
-# apart may be [the size of the shift](shift.ipynb).
+# The large trade-off in our records is among the shortcut's probes. It lies mostly *between
+# methods*: those that show the rare groups more often give up ID accuracy for them. Under drift,
+# [longer training costs about a point OOD](drift.ipynb). What sets these cases apart may be [the
+# size of the shift](shift.ipynb).

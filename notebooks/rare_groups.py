@@ -31,7 +31,8 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # revised review keeps everything about the original except what truly decides the label, so it
 # punishes shortcuts. One training review in twenty is a revised one. The groups are label ×
 # version, and both versions of a review stay on one side of every split. Texts are cut at 300
-# tokens. For selective mixup, a domain is a version.
+# tokens. For selective mixup, a domain is a version. Frozen BERT-tiny leaves the worst group at
+# chance, so our probes use the stronger sentence encoder MiniLM.
 #
 # [Five more datasets](other_datasets.ipynb) explains the methods and the verdicts.
 
@@ -44,7 +45,7 @@ train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
 download_from = ""  # @param ["", "mirror", "official"]
 # A setting left as None is the study's own. `models` and `methods` are lists, such as
-# ["bert-tiny-probe"] and ["erm", "mixup"].
+# ["minilm-probe"] and ["erm", "mixup"].
 models = None  # @param {type: "raw"}
 methods = None  # @param {type: "raw"}
 n_seeds = None  # @param {type: "raw"}
@@ -106,7 +107,7 @@ ax = by_method(table[is_probe], book.panels(height=3.8))
 book.label_marks(ax)
 book.show(
     ax,
-    "Rare groups: a linear probe on frozen BERT-tiny, with a path for each method.",
+    "Rare groups: a linear probe on a frozen encoder, with a path for each method.",
     alt="Scatter plot of OOD against ID accuracy, with a labelled path for each method.",
     rests_on=about,
     number=14,
@@ -147,10 +148,9 @@ book.say(
 )
 
 # %% [markdown]
-# In our record, the probes' trade-off lies between methods: those that show revised reviews more
-# often give up ID accuracy for them. The other methods tie at the top of the ID range. **Our two
-# tests disagree here**: the audit finds that trade-off, but the best ID probe is not clearly worse
-# than a random one.
+# In our record, both scores rise as the probes train. Group balancing gains about four points on
+# the worst group at next to no ID cost, and the best ID probe is no worse than a random one. The
+# audit cannot rule out a small fall at the very top.
 #
 # Mind the sizes. Each test group holds only a few hundred reviews, and a worst-group score swings
 # whenever a model leans towards one label. Choosing on OOD validation data avoids those swings,

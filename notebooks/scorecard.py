@@ -70,8 +70,8 @@ figures = {
     15: ("records", "On hospital records, both rise.", {"": ("diabetes130", 0)}),
     16: (
         "drift",
-        "Under drift, both mostly rise.",
-        {"on average": ("pcam-drift", 0), "a group at chance": ("pcam-drift", 2)},
+        "Under drift, both mostly rise, with a small trade-off.",
+        {"the rise": ("pcam-drift", 0), "the trade-off": ("pcam-drift", 1)},
     ),
 }
 names = {
@@ -86,7 +86,7 @@ studies = {name: book.load_study(instead.get(name, name), {}) for name in names}
 
 costs = {}
 for study, (table, about) in studies.items():
-    if study == "pcam-drift":  # As in its chapter, without the adjustment that collapses.
+    if study == "pcam-drift":  # As in its chapter, without the adjustment that fails.
         table = table[table["method"] != "label-shift"]
     if "heads" in about["settings"]:
         costs[names[study]] = book.choosing_costs(table, "backbone")
