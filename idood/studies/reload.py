@@ -80,7 +80,7 @@ def load_classifier(folder: str | os.PathLike[str], row: Row) -> Classifier:
     """The model behind a row of a run's table, as a torch module on the CPU.
 
     Every linear head and probe is kept. Of a fine-tuned run, the epochs are kept that the selection
-    rules pick: the last, and the first that is best on `id`, on `ood_val` and on `ood`.
+    rules pick: the last, and the best on `id`, on `ood_val` and on `ood`.
 
     Args:
         folder: The run folder.

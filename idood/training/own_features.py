@@ -172,8 +172,7 @@ def trace_front(
     where = pick_device(device)
     features = {name: part.to(where) for name, part in _features(task, standardise=True)[0].items()}
     table = FrontFitter(task, features, penalty=penalty, progress=progress).front(alphas)
-    note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
-    return table
+    return note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
 
 
 def _task(function: str, **splits: Sequence[Any] | None) -> Task:
