@@ -14,7 +14,7 @@ from idood.reading.log import LOGGED_AGAIN, Remarks
 from idood.reading.options import spell
 from idood.reading.own_results import has_seen_labels
 from idood.reading.paths import RUN_OF_CHECKPOINT, STEM
-from idood.reading.steps import unknown_step
+from idood.reading.steps import with_unknown_step
 from idood.reading.sweep import Metric, Roles, Sweep
 
 
@@ -47,7 +47,8 @@ def assemble(
         sweep = replace(sweep.take(~is_oracle), oracle=oracle, remarks=sweep.remarks + left_out)
         design = replace(design, columns=sweep.columns)
     if not design.step and not design.options.keys() & {"step", "run"}:
-        design = replace(design, step=unknown_step(design))
+        design = with_unknown_step(design)
+        sweep = replace(sweep, columns=design.columns)
     return _with_runs(sweep, design)
 
 

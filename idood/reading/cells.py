@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idood.reading.names import STEP_IN_NAME
+from idood.reading.names import FACTORS, LAST_NUMBER, STEP_IN_NAME
 
 MISSING = {"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -95,7 +95,7 @@ def is_thousands_or_decimals(column: pd.Series) -> bool:
 
 
 def to_steps(column: pd.Series) -> np.ndarray:
-    """As `to_numbers`, but also reads "12,000", "checkpoint-500" and times."""
+    """As `to_numbers`, but also reads "12,000", "12k", "checkpoint-500" and times."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.rank(method="dense").to_numpy(float)
     if pd.api.types.is_any_real_numeric_dtype(column):
@@ -106,8 +106,10 @@ def to_steps(column: pd.Series) -> np.ndarray:
     if has_thousands.any() and (has_thousands | text.str.fullmatch("(?:0?|[1-9][0-9]{1,2})")).all():
         text = text.str.replace("[^0-9]", "", regex=True)
     values = to_numbers(text).values
-    if np.isnan(values).all():
-        named = text.str.extract(STEP_IN_NAME.pattern)[1]
-        last = text.str.extract("([0-9]+)[^0-9]*$")[0]
-        values = to_numbers(named if named.notna().any() else last).values
+    if np.isnan(values).all() or text.str.fullmatch(r"(?i)[\d.]+[kmb]").any():
+        found = text.str.extract(STEP_IN_NAME.pattern)[[1, 2]]
+        if found[1].isna().all():
+            found = text.str.extract(LAST_NUMBER.pattern)
+        factors = found.iloc[:, 1].str.lower().map(FACTORS)
+        values = to_numbers(found.iloc[:, 0]).values * factors.astype(float).fillna(1).to_numpy()
     return values[codes]

@@ -27,10 +27,10 @@ DATASETS = _set("""
     clean shifted corrupted imagenet objectnet cifar mnist cmnist svhn usps stl pacs vlcs officehome
     domainnet terra art cartoon photo sketch clipart painting quickdraw infograph caltech labelme
     camelyon iwildcam fmow civilcomments amazon poverty rxrx waterbirds celeba mnli multinli snli
-    hans squad imdb yelp""")
+    hans lexical subseq constituent entailed nonent squad imdb yelp matched frequency""")
 _NO_METRIC = _set("""
     in out of dist distribution domain source target shift near far worst group avg average mean
-    best final last overall set split pct percent image net""")
+    best final last overall set split pct percent""")
 _ABOUT_A_SCORE = _set("""
     std stdev stddev sd se sem stderr var variance ci interval diff count n num examples samples
     size share confidence majority""")
@@ -44,7 +44,7 @@ _SETTING = _set("""
     method algorithm algo setting config hparams lr wd decay l2 bs batch dropout momentum optimizer
     optimiser opt lambda alpha beta gamma rho eps epsilon temperature aug augment augmentation mixup
     smoothing penalty reg regularization regularisation scheduler schedule sampler warmup width
-    depth layers hidden dim resolution pretrained pretrain pretraining init weight weights objective
+    depth layers hidden dim resolution pretrained pretrain pretraining init weight objective
     recipe variant strategy family pooling rule""")
 _MODEL = _set("model arch architecture backbone net network encoder estimator classifier")
 _HELD_OUT = re.compile(
@@ -77,8 +77,11 @@ _KINDS = {
 
 STEP_IN_NAME = re.compile(
     r"(?i)(?<![a-z])(epoch|ep|step|iter|iteration|it|checkpoint|ckpt|snapshot)s?[-_=: ]?(\d+)"
-    r"(?!\.?\d)"
+    r"(?!\.?\d)([kmb](?![a-z]))?"
 )
+FACTORS = {"k": 10**3, "m": 10**6, "b": 10**9}
+# The last number of a name, as in "model_500.pth" or "1.5k".
+LAST_NUMBER = re.compile(r"(?i)(\d+(?:\.\d+)?)([kmb](?![a-z]))?\D*$")
 SEED_IN_NAME = re.compile(r"(?i)seed[-_=: ]?\d+|(?<![a-z0-9])(s|(run|trial|rep|version)[-_ ]?)\d+")
 
 
@@ -138,6 +141,13 @@ def kind(name: str) -> str | None:
     return "model" if _MODEL.intersection(_key_words(name)[-1:]) else None
 
 
+def ends_in_a_setting(text: str) -> bool:
+    """Whether a number after this text is a seed or a setting, as after "erm_seed" or "lr="."""
+    word = "".join(words(text)[-1:])
+    is_seed = SEED_IN_NAME.match(f"{word}0") is not None
+    return is_seed or word in MAYBE_TEST_SET or kind(word) == "setting"
+
+
 def side(name: str) -> str | None:
     """The split that a score's name is about, if it says: "id", "ood" or "ood_val"."""
     parts, letters = set(words(name)), bare(name)
@@ -159,16 +169,35 @@ def metric_words(name: str) -> list[str]:
     return [word for word in found if word != "r"] or found  # ImageNet-R is no correlation.
 
 
-def unknown_words(name: str) -> set[str]:
-    """The words of a score's name that could be a metric that we do not know."""
-    unknown = plain_words(name) - SPLITS - DATASETS - MAYBE_TEST_SET - _NO_METRIC - _ANY_METRIC
-    return {word for word in unknown if len(word) > 1}
+def names_only_a_split(name: str) -> bool:
+    return plain_words(name) <= SPLITS | _NO_METRIC | _ANY_METRIC
+
+
+def names_only_a_test_set(name: str) -> bool:
+    """Whether no word of a score's name could be a metric that we do not know."""
+    usual = SPLITS | DATASETS | MAYBE_TEST_SET | _NO_METRIC | _ANY_METRIC | {"image", "net"}
+    name = re.sub(r"(?i)v\d+", " ", name)
+    readings = (plain_words(spelling) - usual for spelling in (name, name.lower()))
+    return any(all(len(word) == 1 for word in unknown) for unknown in readings)
 
 
 def telling_words(labels: Sequence[str]) -> list[set[str]]:
     """The words of each label that some other label lacks."""
     sets = [plain_words(label.lower()) for label in labels]
     return [own - set.intersection(*sets) for own in sets]
+
+
+def are_datasets(name: str, labels: Sequence[str]) -> bool:
+    """Whether half of a column's labels differ by a dataset, as "erm_photo" or "pacs_A" do.
+
+    A column such as `pretraining` says that they were trained on.
+    """
+    sets = (plain_words(label.lower()) for label in labels)
+    n_datasets = sum(
+        bool(telling & DATASETS or (own & DATASETS and all(len(w) == 1 for w in own - DATASETS)))
+        for own, telling in zip(sets, telling_words(labels), strict=True)
+    )
+    return n_datasets >= max(2, len(labels) / 2) and not re.search("(?i)train|init|aug", name)
 
 
 def are_settings(labels: Sequence[str]) -> bool:

@@ -9,10 +9,13 @@ from idood.reading import names as known
 from idood.reading.cells import to_text
 from idood.reading.columns import Columns, determines
 
-STEM, RUN_OF_CHECKPOINT = "_stem", " without its step"  # The endings of columns that are added.
+# The endings of columns that are added.
+STEM, PART, RUN_OF_CHECKPOINT = "_stem", "_part_", " without its step"
 _SETTING_IN_PATH = re.compile(r"(?i)([a-z][\w.]*)=([^,/]+?)(?=[,/]|[_-][a-z][\w.]*=|$)")
 # What else a checkpoint's name may hold, as in "epoch=3-val_acc=0.9.ckpt" or "final".
 _ABOUT_A_CHECKPOINT = re.compile(r"\w*(acc|loss)\w*=[\d.]+|(pth?|ckpt|bin)$|best|last|final")
+_VALUE = r"[-_=]?\d+(?:\.\d+)?(?:[kmb](?![a-z]))?"
+_FIELD = rf"(?i)(?P<word>[a-z]+)(?P<value>{_VALUE})"
 _EDGES = "-_/=,. "
 
 
@@ -27,7 +30,8 @@ def describe_paths(columns: Columns, origin: str) -> tuple[Columns, list[str]]:
     has_steps = has_steps and all(determines(codes, step) for step in own)
     for row, step in zip(rows, steps, strict=True):
         if step and has_steps:
-            row["epoch" if step[1].lower() in ("epoch", "ep") else "step"] = int(step[2])
+            number = int(step[2]) * known.FACTORS.get(str(step[3]).lower(), 1)
+            row["epoch" if step[1].lower() in ("epoch", "ep") else "step"] = number
             row[origin] = known.STEP_IN_NAME.sub("", row[origin]).replace("//", "/").strip(_EDGES)
         folders = row[origin].split("/")
         if origin != "run" and (file_name := folders.pop()) and folders:
@@ -50,8 +54,20 @@ def names_checkpoints(columns: Columns, name: str) -> bool:
 
 def without_steps(columns: Columns, name: str) -> pd.Series:
     """What is left of each checkpoint's name, which is the name of its run."""
-    step = known.STEP_IN_NAME if names_checkpoints(columns, name) else re.compile(r"\d+\D*$")
-    return _without(columns.table[name], step, _ABOUT_A_CHECKPOINT)
+    step = known.STEP_IN_NAME if names_checkpoints(columns, name) else known.LAST_NUMBER
+    rest = _without(columns.table[name], step, _ABOUT_A_CHECKPOINT)
+    pairs = pd.DataFrame({"rest": rest, "step": columns.steps(name)}).drop_duplicates()
+    if pairs["step"].nunique() < 3 or len(pairs) >= 1.5 * pairs["rest"].nunique():
+        return rest
+    # A number that does not outlast a step, as in "step2-tokens8B", describes the checkpoint.
+    fields = pairs["rest"].str.extractall(_FIELD).droplevel(1).join(pairs["step"])
+    passing = [
+        re.compile(rf"(?i)(?<![a-z]){word}{_VALUE}")
+        for word, rows in fields.drop_duplicates().groupby("word")
+        if len(rows) < 1.5 * rows["value"].nunique() and not known.ends_in_a_setting(str(word))
+        if known.kind(str(word)) not in ("model", "name") and str(word).lower() not in known.METHODS
+    ]
+    return _without(rest, *passing)
 
 
 def without_seeds(columns: Columns, name: str, *, counts: bool) -> pd.Series | None:
@@ -65,6 +81,17 @@ def without_seeds(columns: Columns, name: str, *, counts: bool) -> pd.Series | N
     else:
         return None
     return _without(columns.table[name], seed)
+
+
+def crossed_parts(stems: pd.Series) -> dict[int, pd.Series]:
+    """The parts of names such as "erm_oslo" by position, unless one alone tells all names apart."""
+    codes, names = pd.factorize(stems)
+    parts = pd.Series(names).str.split(r"[_,]|-(?!\d)", expand=True)
+    n_values = parts.nunique()
+    if parts.isna().any(axis=None) or n_values.max() == len(names):
+        return {}
+    parts = parts.take(codes).reset_index(drop=True)
+    return {n + 1: parts[n] for n in range(parts.shape[1]) if n_values[n] > 1}
 
 
 def _without(column: pd.Series, *patterns: re.Pattern[str]) -> pd.Series:

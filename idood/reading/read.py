@@ -22,7 +22,7 @@ from idood.reading.pairing import move_onto_one_row
 from idood.reading.paths import describe_paths
 from idood.reading.scores import find_scores, parse_scores
 from idood.reading.sources import read_source
-from idood.reading.steps import with_known_step
+from idood.reading.steps import with_known_step, with_steps_of_every_file
 from idood.reading.sweep import Sweep
 
 
@@ -99,12 +99,13 @@ def _read_log(log: Log, options: dict[str, Any], source: str) -> Sweep:
     if log.origin and not long:
         remarks += _lost_files(design.columns, log.origin, is_used, list(names.values())[:2])
     design, scores = replace(design, columns=design.columns.take(is_used)), scores[is_used]
+    design = with_steps_of_every_file(design)
     if log.origin:
         models = design.columns.combined(design.varying("seed", "model", "setting", "test set"))
         is_copy = repeats.copied_files(design.columns, log.origin, models, scores)
         design, scores = replace(design, columns=design.columns.take(~is_copy)), scores[~is_copy]
         remarks += Remarks(left_out={"copy of another row": int(is_copy.sum())})
-    design = replace(design, log=log.adding(remarks))
+    design = replace(design, log=design.log.adding(remarks))
     return assemble(design, scores.reset_index(drop=True), metrics, source)
 
 

@@ -50,7 +50,8 @@ def find_scores(columns: Columns, log: Log, options: dict[str, Any]) -> dict[str
             f"{listing(logged)}. Where each test set has its own rows or file, name that instead."
         )
     if ood is None:
-        ood = _only_accuracy(named["ood"], "ood") or _validation_as_test(columns, named, id_names)
+        ood = _scored_sets(columns, named["ood"]) or _only_accuracy(named["ood"], "ood")
+        ood = ood or _validation_as_test(columns, named, id_names)
     if id_names[0] in ood:
         raise InputError(
             f"{id_names[0]!r} is both the ID and the OOD score. Change {spell('ood')}."
@@ -76,6 +77,13 @@ def columns_named_as(role: str, columns: Columns, log: Log) -> list[str]:
 
     named = [name for name in columns.names if known.side(name) == role]
     return [name for name in named if name not in log.settings and holds_scores(name)]
+
+
+def _scored_sets(columns: Columns, names: list[str]) -> list[str]:
+    """The accuracy of each set that `idood.score` wrote, which comes with that set's baseline."""
+    found = [name for name in names if name.removesuffix("_acc") + "_majority" in columns.names]
+    first = ["ood_acc"] if found and "ood_acc" in names else []
+    return list(dict.fromkeys(first + found))
 
 
 def _only_accuracy(names: list[str], role: str) -> list[str]:
@@ -158,18 +166,18 @@ def parse_scores(
             )
         units[name] = units.get(name) or _unit(columns, name)
         values[key] = _scaled(columns, name, units[name])
-    is_lower, notes = _directions(columns, scores, units, options)
+    is_lower, remarks = _directions(columns, scores, units, options)
     metrics = {}
     for key, name in scores.items():
         size = np.nanmedian(np.abs(values[key])) if units[name] == "raw" else 1
         point = 0.01 * float(size or 1)
         metrics[key] = Metric(name, units[name], is_lower[name], point, log.meanings.get(name))
-    return metrics, pd.DataFrame(values), Remarks(notes, warnings)
+    return metrics, pd.DataFrame(values), Remarks(warnings=warnings) + remarks
 
 
 def _directions(
     columns: Columns, scores: dict[str, str], units: dict[str, str], options: dict[str, Any]
-) -> tuple[dict[str, bool], list[str]]:
+) -> tuple[dict[str, bool], Remarks]:
     """Whether lower is better. A name that gives only a test set is taken for an accuracy."""
     lower = options.get("lower_is_better", [])
     higher = columns.find_all(options.get("higher_is_better", []), spell("higher_is_better"))
@@ -191,11 +199,15 @@ def _directions(
             is_lower[name] = "↓" in name or ("↑" not in name and True in said)
         elif key == "ood_val" and scores.get("ood") in is_lower and not said:
             is_lower[name] = is_lower[scores["ood"]]
-        elif said or units[name] == "raw" or _may_name_a_metric(name, list(scores.values())):
+        elif said or units[name] == "raw":
             doubtful.append(name)
-        else:
+        elif "top" in known.plain_words(name):
             is_lower[name] = False
-            assumed += [] if known.metric_words(name) else [name]
+        elif known.names_only_a_test_set(name):
+            is_lower[name] = False
+            assumed.append(name)
+        else:
+            doubtful.append(name)
     if doubtful:
         raise question(
             f"The name does not say which way is better for {listing(doubtful)}.",
@@ -204,18 +216,14 @@ def _directions(
                 for way in ("higher", "lower")
             },
         )
-    note = f"Higher is taken to be better for {listing(assumed)}, as for an accuracy."
-    return is_lower, [note] if assumed else []
-
-
-def _may_name_a_metric(name: str, scores: list[str]) -> bool:
-    """An unknown word may be a metric beside a split's name, or if two unlike names share it."""
-    unknown, words = known.unknown_words(name), known.plain_words(name)
-    if {"top"} & words:
-        return False
-    others = (known.plain_words(other) for other in scores)
-    is_shared = any(unknown & other and other - words and words - other for other in others)
-    return is_shared or bool(unknown and (words & known.SPLITS or known.side(name)))
+    if not assumed:
+        return is_lower, Remarks()
+    text = (
+        f"Higher is taken to be better for {listing(assumed)}, as for an accuracy. If not, pass "
+        f"{spell('lower_is_better')}."
+    )
+    is_plain = all(map(known.names_only_a_split, assumed))
+    return is_lower, Remarks([text]) if is_plain else Remarks(warnings=[text])
 
 
 def _check_cells(columns: Columns, name: str) -> list[str]:

@@ -49,7 +49,11 @@ def read_source(source: object, sheet: str | None) -> tuple[Log, str]:
     if not others and is_study(locations[0]):
         is_recorded = locations[0] in recorded_studies()
         return read_study(locations[0]), f"the recorded study {name}" if is_recorded else name
-    paths = list(dict.fromkeys(path for location in locations for path in _existing(location)))
+    studies = [item for item in locations if item in recorded_studies() and not Path(item).exists()]
+    on_disk = (location for location in locations if location not in studies)
+    paths = list(dict.fromkeys(path for location in on_disk for path in _existing(location)))
+    if studies:
+        raise InputError(f"The recorded study {studies[0]} is read on its own. Give only its name.")
     is_one_file = len(paths) == 1 and not paths[0].is_dir()
     return _read_file(paths[0], sheet) if is_one_file else _read_paths(paths, sheet), name
 

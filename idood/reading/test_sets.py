@@ -12,7 +12,7 @@ from idood.reading.design import Design
 from idood.reading.log import Remarks
 from idood.reading.options import question, spell
 from idood.reading.own_results import as_trained
-from idood.reading.paths import STEM, without_seeds
+from idood.reading.paths import PART, STEM, crossed_parts, without_seeds
 from idood.reading.scores import stated
 from idood.reading.sweep import MAX_PANELS, Sweep
 
@@ -40,12 +40,26 @@ def find_test_sets(design: Design) -> tuple[Design, list[str], bool, Remarks]:
     )
     # A column of unknown role that makes panels may hold different test sets too.
     unknown = [name for name in group if kinds.get(name, "score") in _UNKNOWN]
+    unknown += [name for name in group if _holds_datasets(design, name, columns.combined([]))]
     may_pool = count(columns.combined(named + unknown)) == 1
     return design, [*missing, *group], may_pool, Remarks([note] if missing else [])
 
 
+def _labels(design: Design, name: str, test_set: np.ndarray) -> list[list[str]]:
+    """The column's distinct values within each test set."""
+    rows = first_rows(design.columns.combined([name], test_set))
+    labels = design.columns.table[name].iloc[rows].map(str)
+    return [list(cells) for _, cells in labels.groupby(test_set[rows])]
+
+
+def _holds_datasets(design: Design, name: str, test_set: np.ndarray) -> bool:
+    if design.log.is_complete or design.columns.n_values(name) > MAX_PANELS:
+        return False
+    return any(known.are_datasets(name, cells) for cells in _labels(design, name, test_set))
+
+
 def _with_stems(design: Design) -> Design:
-    """A name such as "erm_seed3" also gets a column without its seed, whose role is unknown."""
+    """A name such as "erm_oslo_seed3" also gets columns for its stem and the stem's parts."""
     columns, kinds, stems = design.columns, dict(design.kinds), {}
     for name in design.varying("origin", "level", "run", "name", "model", "setting"):
         is_path = kinds[name] not in ("model", "setting")
@@ -54,6 +68,9 @@ def _with_stems(design: Design) -> Design:
             kinds[name + STEM] = "level" if is_path else "setting"
             if kinds[name] == "origin" and "level" in design.kinds.values():
                 kinds[name + STEM] = "bookkeeping"  # Its levels say the same.
+            elif is_path:
+                parts = {f"{name}{PART}{n}": part for n, part in crossed_parts(stem).items()}
+                stems, kinds = stems | parts, kinds | dict.fromkeys(parts, "level")
     design = replace(design, columns=columns.assign(stems), kinds=kinds)
     for name in design.given("setting"):
         name += STEM if name + STEM in kinds else ""
@@ -99,29 +116,39 @@ def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: l
         unknown += [name for name in design.varying(None) if determines(run, columns.codes(name))]
         unknown += design.varying("level") or design.varying("origin")
     settled = design.given("run") + [name for name in kinds if name + STEM in kinds]
+    settled += [name.rpartition(PART)[0] + STEM for name in kinds if PART in name]
     unknown = [name for name in dict.fromkeys(unknown) if name not in settled]
+    # Methods and models may differ widely in their scores, so only their values can raise a doubt.
+    misnamed = [
+        name
+        for name in design.varying("setting", "model", "seed", "run")
+        if name not in settled and _holds_datasets(design, name, design.test_set)
+        if name in naming or determines(run, columns.codes(name))
+    ]
     settings = design.number(
         [name + STEM * (name + STEM in kinds) for name in design.given("setting")]
     )
-    for name in unknown:
+    has_one_seed = "seed" in kinds.values() and not design.varying("seed")
+    for name in misnamed + unknown:
         if columns.n_values(name) > MAX_PANELS or determines(settings, columns.codes(name)):
             continue
-        rows = first_rows(design.number([name]))
-        labels = columns.table[name].iloc[rows].map(str)
-        by_test_set = (list(cells) for _, cells in labels.groupby(design.test_set[rows]))
-        words = {
-            word for cells in by_test_set for own in known.telling_words(cells) for word in own
-        }
-        values, is_suspect = list(labels.unique()), known.plain_words(name) & known.MAYBE_TEST_SET
+        labels = _labels(design, name, design.test_set)
+        words = {word for cells in labels for own in known.telling_words(cells) for word in own}
+        values = list(dict.fromkeys(cell for cells in labels for cell in cells))
+        is_suspect = known.plain_words(name) & known.MAYBE_TEST_SET
         if columns.is_numeric(name):  # Numbers may be test sets only if they simply count.
             gaps = np.diff(np.unique(columns.numbers(name).values))
             is_possible = bool(is_suspect) or (len(gaps) > 1 and bool((gaps == 1).all()))
         else:
             is_possible = not known.are_settings(values)
+        # A column with one run for each value may only name the runs, unless they share a seed.
+        is_no_run = bool(is_suspect) or (has_one_seed and kinds[name] is None and name in naming)
         points = (sweep.table[key] / metric.point for key, metric in sweep.metrics.items())
-        if len(words & (known.DATASETS | known.SPLITS)) > 1 or (is_suspect and words):
+        chances = (_chance_of_shift(design, name, unknown, run, score) for score in points)
+        is_place = len(words & (known.DATASETS | known.SPLITS)) > 1 or (is_suspect and words)
+        if is_place or name in misnamed:
             reason = "may say where a model was tested"
-        elif is_possible and any(_shifts(design, name, unknown, run, score) for score in points):
+        elif is_possible and any(is_no_run if p is None else p < 0.01 for p in chances):
             reason = "differ widely in their scores"
         else:
             continue
@@ -135,12 +162,13 @@ def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: l
         )
 
 
-def _shifts(
+def _chance_of_shift(
     design: Design, name: str, unknown: list[str], run: np.ndarray, points: pd.Series
-) -> bool:
-    """Whether the column explains most of the variance between runs that are otherwise alike.
+) -> float | None:
+    """The F-test's p-value for the column, among runs that are otherwise alike.
 
-    It must also move the score by two points, and pass an F-test at the 1% level.
+    It is 1 unless the column explains most of their variance and moves the score by two points,
+    and None if it does so but there are no repeated runs to test it against.
     """
     columns, codes = design.columns, design.columns.codes(name)
     unit = combine(run, codes)
@@ -156,6 +184,8 @@ def _shifts(
     n_effects = columns.n_values(name) - 1
     n_left = means.count() - count(cell) - n_effects
     explained, left = (effects**2).sum(), ((residuals - effects) ** 2).sum()
-    if n_left < 1 or explained < left or not effects.max() - effects.min() >= 2:
-        return False
-    return left == 0 or fdtrc(n_effects, n_left, explained / n_effects / (left / n_left)) < 0.01
+    if explained < left or not effects.max() - effects.min() >= 2:
+        return 1
+    if n_left < 1:
+        return None
+    return float(fdtrc(n_effects, n_left, explained / n_effects / (left / n_left))) if left else 0

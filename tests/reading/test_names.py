@@ -34,6 +34,15 @@ def test_a_name_that_points_both_ways_needs_a_flag(name):
         assert [metric.lower_is_better for metric in metrics.values()] == right
 
 
+@pytest.mark.parametrize(
+    "name", ["ImageNetV2", "ObjectNet", "imagenetv2-matched-frequency", "Lexical (nonent)"]
+)
+def test_a_test_set_alone_is_an_accuracy_with_a_warning(name):
+    (warning,) = read(table("id_acc", name), ood=name).remarks.warnings
+    assert f"Higher is taken to be better for {name!r}" in warning
+    assert read(table("id", "ood")).remarks.warnings == []
+
+
 def test_an_unknown_raw_score_needs_a_direction():
     rows = table("id_acc", ood_energy=[-3.5, 120.0, 4.0])
     with pytest.raises(InputError, match="higher_is_better='ood_energy'"):
@@ -75,7 +84,7 @@ def test_a_bare_ood_val_points_the_way_of_the_ood_score():
 
 
 @pytest.mark.parametrize(
-    ("column", "asked"), [("ood_1.5", "ood_15"), ("ood_-1", "ood_1"), ("nico++", "nico")]
+    ("column", "asked"), [("ood_1.5", "ood_15"), ("ood_-1", "ood_1"), ("ood++", "ood")]
 )
 def test_punctuation_in_a_number_counts(column, asked):
     with pytest.raises(InputError, match="Did you mean"):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from idood import cli, read
+from idood import cli, read, score
 from idood.errors import InputError
 
 
@@ -77,6 +77,24 @@ ORDINARY = {
     "one run, shuffled": (grid(epoch=RNG.permutation(9)), 1),
     "folds by name": (grid(method=list("ab"), fold=["fold1", "fold2", "fold3"]), 6),
     "rates by name": (shifted(grid(exp=["lr0.1", "lr0.3"], seed=SEEDS), "exp"), 6),
+    "seeds in an unknown column": (grid(tag=[f"erm_seed{n}" for n in range(6)]), 6),
+    "rates in an unknown column": (grid(tag=[f"lr0.{n}" for n in EPOCHS], seed=SEEDS), 18),
+    "final models with times": (FINAL.assign(time=np.arange(18) * 61.5), 18),
+    "a saved index": (grid(lr=RNG.random(8)).assign(**{"Unnamed: 0": range(8)}), 8),
+    "thousands": (grid(ckpt=[f"{n}k" for n in range(1, 41)]), 1),
+    "steps with tokens": (
+        grid(
+            revision=[f"{size}/step{n}000-tokens{4 * n}B" for size in ("1B", "7B") for n in EPOCHS]
+        ),
+        2,
+    ),
+    "the best checkpoint of each seed": (grid(path=[f"step{n}00-seed{n}" for n in EPOCHS]), 6),
+    "methods on one dataset": (
+        shifted(grid(config=["pacs_erm", "pacs_mine", "pacs_new"], seed=SEEDS), "config"),
+        9,
+    ),
+    "models that matter": (shifted(grid(model=list("abcd"), seed=[0], epoch=EPOCHS), "model"), 4),
+    "pretraining data": (grid(pretraining=["imagenet", "cifar"], seed=SEEDS), 6),
     "letter case": (LOG.assign(method=RNG.choice(["ERM", "erm"], 24)), 4),
 }
 
@@ -156,6 +174,9 @@ def test_a_column_that_may_be_the_step_needs_an_answer(levels, name):
         ("id_acc", "ood_badness"),
         ("a_smape", "b_smape"),
         ("id_acc", "ood_neg_mse"),
+        ("AbsRel", "AbsRelNight"),
+        ("clean_chamfer", "noisy_epe"),
+        ("val_acc", "adv_asr"),
     ],
 )
 def test_an_unknown_metric_needs_a_direction(names):
@@ -163,6 +184,73 @@ def test_an_unknown_metric_needs_a_direction(names):
     with pytest.raises(InputError, match=f"lower_is_better=.*{names[1]}"):
         read(table, id=names[0], ood=names[1])
     assert read(table, id=names[0], ood=names[1], lower_is_better=True).metrics["ood"].sign == -1
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "steps"),
+    [
+        ("weights", ["e1", "e2", "e3", "e4"], [1, 2, 3, 4]),
+        ("path", [f"out/model_{n}.pth" for n in (391, 782, 1173, 1564)], [391, 782, 1173, 1564]),
+        ("t", [13.2, 27.9, 40.1, 55.5], [13.2, 27.9, 40.1, 55.5]),
+        ("elapsed", [13.2, 27.9, 40.1, 55.5], [13.2, 27.9, 40.1, 55.5]),
+        ("seen", ["500", "1k", "2.5k", "1M"], [500, 1000, 2500, 1e6]),
+    ],
+)
+@pytest.mark.parametrize("n_seeds", [1, 4])
+def test_checkpoints_are_not_taken_for_runs(name, values, steps, n_seeds):
+    table, n_rows = grid(seed=range(n_seeds), **{name: values}), 4 * n_seeds
+    with pytest.raises(InputError, match=f"(?s)step='{name}'.*setting='{name}'"):
+        read(table)
+    assert counts(table, step=name) == (n_rows, n_seeds, 1)
+    assert read(table, step=name).table["step"].tolist() == steps * n_seeds
+    assert counts(table, setting=name) == (n_rows, n_rows, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "seeds"),
+    [
+        ("fold", range(4), [0]),
+        ("clinic", "pqrs", [0]),
+        *((name, ["photo", "art", "cartoon", "sketch"], SEEDS) for name in ("model", "trial")),
+        ("config", ["pacs_A", "pacs_C", "pacs_P", "pacs_S"], SEEDS),
+        ("variant", ["art", "clipart", "product", "real"], SEEDS),
+    ],
+)
+def test_test_sets_with_one_seed_or_a_known_name_need_an_answer(name, values, seeds):
+    table = shifted(grid(**{name: values}, seed=seeds, epoch=EPOCHS), name)
+    with pytest.raises(InputError, match=f"(?s)group='{name}'.*setting='{name}'"):
+        read(table)
+    assert counts(table, group=name) == (len(table), 4 * len(seeds), 4)
+    assert counts(table, setting=name) == (len(table), 4 * len(seeds), 1)
+    assert not read(table, group=name).may_pool
+
+
+def test_the_parts_of_a_files_name_have_their_own_roles(folder):
+    table = grid(method=["erm", "dro"], city=["oslo", "lima", "pune"], seed=SEEDS, epoch=EPOCHS)
+    runs = shifted(table, "city").groupby(["method", "city", "seed"])
+    root = folder({"{}_{}_seed{}.csv".format(*run): rows.iloc[:, 3:] for run, rows in runs})
+    with pytest.raises(InputError, match="group='file_part_2'"):
+        read(root)
+    assert counts(root, setting="file_part_2") == (108, 18, 1)
+    sweep = read(root, group="file_part_2")
+    assert sweep.table[["test_set", "setting", "run"]].nunique().tolist() == [3, 6, 18]
+    assert set(sweep.labels("file_part_1", "by")) == {"erm", "dro"}
+
+
+@pytest.mark.parametrize("other", ["ep", "step"])
+def test_files_may_call_the_step_differently(folder, other):
+    files = {f"seed{seed}.csv": rows.iloc[:, 1:] for seed, rows in LOG.groupby("seed")}
+    files["seed3.csv"] = files["seed3.csv"].rename(columns={"epoch": other})
+    sweep = read(folder(files))
+    assert sweep.table[["run", "step"]].to_numpy().tolist() == LOG.iloc[:, :2].to_numpy().tolist()
+    assert f"{other!r} is taken for the step" in str(sweep)
+
+
+def test_every_set_that_was_scored_gets_a_panel():
+    outputs = (np.random.default_rng(0).normal(size=(9, 3)), np.arange(9) % 3)
+    row = score(id=outputs, ood_night=outputs, ood=outputs, ood_val=outputs)
+    roles = read(pd.DataFrame([row])).roles
+    assert (roles.ood, roles.ood_val) == (["ood_acc", "ood_night_acc"], "ood_val_acc")
 
 
 def test_a_class_is_not_a_split():
@@ -219,7 +307,7 @@ def test_numbered_files_may_be_checkpoints(folder):
 def test_a_method_in_a_name_does_not_hide_its_test_set():
     table = shifted(grid(place=["north", "south"], method=["erm", "dro"], seed=SEEDS), "place")
     table["run"] = table["place"] + "_" + table["method"] + "_s" + table["seed"].astype(str)
-    with pytest.raises(InputError, match="group='run_stem'"):
+    with pytest.raises(InputError, match="group='run_part_1'"):
         read(table[["run", "id_acc", "ood_acc"]])
     assert counts(table, group="place") == (12, 12, 2)
 
@@ -251,6 +339,8 @@ def test_labels_ignore_case_spelling_and_seeds():
         (LOG, {"units": {"id_acc": "pct"}}, "not a unit"),
         (grid(run=range(61)), {"group": "run"}, "61 panels"),
         (LOG.drop(columns="ood_acc"), {}, "No column is clearly the OOD score"),
+        (["diabetes130", "arxiw"], {}, "no file or folder arxiw"),
+        (["diabetes130", "."], {}, "diabetes130 is read on its own"),
         ([1, 2], {}, "DataFrame or a path"),
         (read(LOG), {"id": "id_acc"}, "already read"),
     ],

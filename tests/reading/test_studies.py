@@ -9,6 +9,7 @@ import pytest
 
 import idood
 from idood import read
+from idood.errors import InputError
 from idood.results.folder import RunFolder
 from idood.results.schema import note_splits, without_oracle
 from idood.results.store import RECORDED, recorded_studies
@@ -24,6 +25,10 @@ def essentials(source):
 @pytest.mark.parametrize("study", recorded_studies())
 def test_name_frame_and_csv_agree(study, tmp_path):
     table = idood.load_results(study)
+    if without_oracle(table).empty:
+        with pytest.raises(InputError, match="Every row has seen the OOD labels"):
+            read(study)
+        return
     bare = pd.DataFrame(table.to_dict("series"))
     table.filter(regex="^(?!id_|ood_)|^(id|ood|ood_val)_acc$").to_csv(tmp_path / "export.csv")
     arrays, told = essentials(study)
