@@ -217,16 +217,24 @@ def _robust_error(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def seed_checks(models: Scores) -> Iterator[Check]:
-    """Among the runs of one setting, are those that end up better ID worse OOD?"""
+    """Among the runs of one setting, are those that end up better ID worse OOD?
+
+    Centring uses up a degree of freedom for each setting, which the jackknife cannot see. So n
+    seeds count as n − 1 differences, and a setting whose ID scores do not vary counts for nothing.
+    """
     if models.repeated_setting is None:
         return
     setting = label_of_each(models.run, models.repeated_setting)
     x, y = (centred_by(setting, level) for level in _trained_levels(models))
-    where = "among the seeds of each setting"
-    if check := _jackknifed(where, ACROSS_RUNS, 0, x, y, np.arange(models.n_runs)):
-        # Centring used up a degree of freedom for each setting, which the jackknife cannot see.
-        kept = 1 - (setting.max() + 1) / len(setting)
-        drop = check.drop
-        freedom = max(1, kept * drop.degrees_of_freedom)
-        drop = Estimate(drop.mean, drop.error / np.sqrt(kept), freedom)
+    runs = np.flatnonzero(np.bincount(setting, np.abs(x))[setting] > 1e-10)
+    n_differences = len(runs) - len(np.unique(setting[runs]))
+    if n_differences < MIN_RUNS - 1:
+        return
+    x, y, where = x[runs], y[runs], "among the seeds of each setting"
+    if (check := _jackknifed(where, ACROSS_RUNS, 0, x, y, runs)) and (line := fit_line(x, y)):
+        kept, residual_freedom, drop = n_differences / len(runs), n_differences - 1, check.drop
+        # On a few pairs of seeds, the jackknife can fall short of the least-squares error.
+        least = np.sqrt(line.residual_squares / residual_freedom / line.x_squares) * check.id_range
+        freedom = np.clip(kept * drop.degrees_of_freedom, 1, residual_freedom)
+        drop = Estimate(drop.mean, max(drop.error / np.sqrt(kept), least), freedom)
         yield Check(where, ACROSS_RUNS, 0, drop, check.n_units)

@@ -51,15 +51,17 @@ class Sweep:
 class World:
     """`accuracies` gives the true ID and OOD scores.
 
-    A world with a `shape` of runs × epochs has that one only. `seeds` runs share each setting. The
-    two sizes replace the test sets' usual one. With `shares_test_set`, all models meet the same OOD
-    examples; otherwise each score has its own binomial noise.
+    A world with a `shape` of runs × epochs has that one only. `seeds` runs share each setting,
+    but the last `n_single` have one each. The two sizes replace the test sets' usual one. With
+    `shares_test_set`, all models meet the same OOD examples; otherwise each score has its own
+    binomial noise.
     """
 
     has_tradeoff: bool
     accuracies: Callable[[Sweep], Accuracies]
     shape: tuple[int, int] | None = None
     seeds: int = 1
+    n_single: int = 0
     n_id: int | None = None
     n_ood: int | None = None
     shares_test_set: bool = False
@@ -173,6 +175,10 @@ def _between_seeds(s: Sweep) -> Accuracies:
     return x, 0.6 + s.offset(0.03, 10) - 0.05 * luck + s.offset(0.005)
 
 
+def _noise(s: Sweep) -> Accuracies:
+    return 0.8 + s.offset(0.01), 0.6 + s.offset(0.02)
+
+
 def _outliers(s: Sweep) -> Accuracies:
     x, y = s.rng.standard_t(3, (2, s.runs, 1))
     return 0.85 + 0.01 * x, 0.6 + 0.015 * y
@@ -203,6 +209,11 @@ WORLDS = {
     "6 methods × 5 seeds × 10 epochs, unrelated effects": World(
         False, _unrelated_methods, (30, 10), seeds=5
     ),
+    "2 settings × 2 seeds": World(False, _noise, (4, 1), seeds=2),
+    "3 settings × 2 seeds": World(False, _noise, (6, 1), seeds=2),
+    "1 setting run twice, 2 run once": World(False, _noise, (4, 1), seeds=2, n_single=2),
+    "1 setting run twice, 10 run once": World(False, _noise, (12, 1), seeds=2, n_single=10),
+    "3 settings run twice, 6 run once": World(False, _noise, (12, 1), seeds=2, n_single=6),
     "20 final models with heavy tails": World(False, _outliers, (20, 1)),
     "20 final models that fan out": World(False, _funnel, (20, 1)),
     "40 models below chance OOD, 5 diverged to 50%": World(
@@ -268,7 +279,7 @@ def simulate_sweep(
     run, epoch = np.divmod(np.arange(runs * epochs), epochs)
     columns = {"run": run, "epoch": epoch + 1, "id_acc": id_acc.ravel(), "ood_acc": ood_acc.ravel()}
     if world.seeds > 1:
-        columns["setting"] = run // world.seeds
+        columns["setting"] = np.where(run < runs - world.n_single, run // world.seeds, run)
     if validated:
         columns["ood_val_acc"] = rng.binomial(n_ood, y).ravel() / n_ood
     return pd.DataFrame(columns)

@@ -1,11 +1,14 @@
 """The verdict on simulated sweeps. The published rates use more sweeps, and other seeds."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import idood
 from idood.analysis.calibration import SIZES, count_verdicts
+from idood.analysis.checks import seed_checks
 from idood.analysis.coverage import coverage
+from idood.analysis.scores import Scores
 from idood.analysis.worlds import WORLDS, simulate_sweep
 
 SWEEPS = 40
@@ -33,6 +36,24 @@ def test_tradeoffs_are_found_and_never_denied(kind):
     found = answers(kind)
     assert found["no"] <= 0.05 * SWEEPS
     assert found["yes"] >= (0.4 if kind in HARD else 0.85) * SWEEPS
+
+
+@pytest.mark.parametrize("kind", [kind for kind, world in WORLDS.items() if world.seeds == 2])
+def test_few_repeated_seeds_seldom_give_a_wrong_yes(kind):
+    assert count_verdicts(kind, SIZES[0], range(200))["yes"] <= 0.05 * 200
+
+
+def test_the_check_among_seeds_is_never_surer_than_least_squares_with_an_intercept_for_each():
+    for seed in range(30):
+        table = simulate_sweep("3 settings run twice, 6 run once", seed=seed)
+        design = pd.get_dummies(table["setting"], dtype=float).assign(x=table["id_acc"]).to_numpy()
+        fitted, (squares,), rank, _ = np.linalg.lstsq(design, table["ood_acc"])
+        error = np.sqrt(squares / (12 - rank) * np.linalg.inv(design.T @ design)[-1, -1])
+        for check in seed_checks(Scores.from_table(table)):
+            assert check.n_units <= 6 and check.drop.degrees_of_freedom <= 12 - rank
+            assert 0 < -check.drop.mean / check.drop.error / (fitted[-1] / error) <= 1 + 1e-6
+    assert check
+    assert not list(seed_checks(Scores.from_table(table.iloc[2:])))
 
 
 def test_a_dozen_runs_on_a_rising_line_get_no():
