@@ -67,16 +67,15 @@ class Report(BaseReport):
 
     @property
     def warnings(self) -> list[str]:
-        if self.n_panels == 1:
-            return self.findings[0].warnings
         places: dict[str, list[str]] = {}
         for found in self.findings:
             for text in found.warnings:
                 places.setdefault(text, []).append(found.panel.name)
-        return [
-            text if len(names) == self.n_panels else f"{'; '.join(names)}: {text}"
-            for text, names in places.items()
-        ]
+        texts = []
+        for text, names in places.items():
+            where = names[0] if len(names) == 1 else f"{len(names)} of {self.n_panels} panels"
+            texts.append(text if len(names) == self.n_panels else f"{where}: {text}")
+        return texts
 
     def scores_by_rule(self) -> dict[str, list[str]]:
         """For the rules that all panels have, the OOD score of the pick in each, and the mean."""

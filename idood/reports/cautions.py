@@ -22,7 +22,7 @@ def cautions(
     if (failed := verdict.set_aside).any():
         yield (
             f"{failed.sum():,} of {len(models):,} models are set aside as diverged or untrained, "
-            f"since they are far below the others ID.{_effect(models, failed)}"
+            "since they are far below the others ID."
         )
     if n_collapsed := n_collapsed_runs(models, failed):
         yield (
@@ -45,17 +45,9 @@ def cautions(
     elif (stuck := looks_constant(kept)).any():
         yield (
             f"{stuck.sum():,} models look like constant predictors, which can score well OOD by "
-            f"accident.{_effect(kept, stuck)}"
+            "accident."
         )
     low, high = np.quantile(kept.id, [0.25, 0.75])
     poor = kept.id < low - max(3 * (high - low), kept.id_scale.point)
-    if poor.any() and (effect := _effect(kept, poor, least=0.25)):
-        yield f"{poor.sum():,} barely trained checkpoints drive the pooled correlation.{effect}"
-
-
-def _effect(models: Scores, suspects: np.ndarray, least: float = 0.01) -> str:
-    before = pearson(models.id, models.ood)
-    after = pearson(models.id[~suspects], models.ood[~suspects])
-    if not abs(before - after) >= least:  # Also if either is NaN.
-        return ""
-    return f" Without them, Pearson's r goes from {before:+.2f} to {after:+.2f}."
+    if abs(pearson(kept.id, kept.ood) - pearson(kept.id[~poor], kept.ood[~poor])) >= 0.25:
+        yield f"{poor.sum():,} barely trained checkpoints drive the correlation of the two scores."

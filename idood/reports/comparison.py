@@ -71,8 +71,29 @@ class Comparison(BaseReport):
         return [section.panel for section in self.sections]
 
     @property
+    def can_average(self) -> bool:
+        """Panels of different models or settings are no sample of test sets."""
+        return super().can_average and not (self.sweep.may_pool and self.panels[0].group)
+
+    @cached_property
+    def mixed_settings(self) -> dict[str, list[str]]:
+        """For each setting that differs among the runs of a side, the sides for which it does."""
+        sides = [(self.baseline, section.fullest.baseline) for section in self.sections]
+        sides += [(name, c.method) for s in self.sections for name, c in s.contrasts.items()]
+        mixed = {}
+        for setting in self.sweep.settings:
+            codes = self.sweep.labels(setting, "setting").cat.codes.to_numpy()
+            if names := [name for name, models in sides if np.ptp(codes[models.row])]:
+                mixed[setting] = list(dict.fromkeys(names))
+        return mixed
+
+    @property
     def n_contrasts(self) -> int:
         return sum(len(section.contrasts) for section in self.sections)
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(found.gain.interval for s in self.sections for found in s.contrasts.values())
 
     @property
     def warnings(self) -> list[str]:

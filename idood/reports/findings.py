@@ -138,6 +138,10 @@ class Findings(Cloud):
         return self.kept.id[position], self.kept.ood[position]
 
     @property
+    def id_cost(self) -> float:
+        return 0.0 if self.rule == BEST_ID.name else self.across[BEST_ID.name].id - self.scores[0]
+
+    @property
     def regret(self) -> float:
         return max(0.0, self.across[ORACLE.name].gain.mean)
 
@@ -307,7 +311,7 @@ class Findings(Cloud):
             "id": self.panel.id.sign * id_score,
             "ood": self.panel.ood.sign * ood,
             "ood_gain": 0.0 if is_by_id else ood - by_id.ood.mean,
-            "id_cost": 0.0 if is_by_id else by_id.id - id_score,
+            "id_cost": self.id_cost,
             "random_pick_gain": self.across[BETTER_HALF.name].gain.mean,
             "within_runs": within_runs,
             "passed_over": self.passed_over,

@@ -58,7 +58,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals["spell"] = lambda argument: spell(argument).removesuffix("=")
+TEMPLATES.globals["spell"] = lambda *argument: spell(*argument).removesuffix("=")
 TEMPLATES.filters |= dict(inspect.getmembers(wording, inspect.isfunction)) | {
     "one_line": one_line,
     "printable": printable,

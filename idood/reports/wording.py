@@ -26,14 +26,12 @@ def amount(value: float, metric: Metric, sign: str = "") -> str:
 
 
 def bounds(interval: Interval, metric: Metric, sign: str = "") -> str:
-    """A bound that would round to zero gets more digits, since its sign may decide something."""
-
-    def text(bound: float) -> str:
-        if metric.is_fraction and 0.001 <= abs(100 * bound) < 0.05:
-            return f"{100 * bound:{sign}.1g}".replace("-", "−")
-        return number(bound, metric, sign)
-
-    return " to ".join(map(text, interval))
+    """If a bound would round to zero, both get more digits, since its sign may decide something."""
+    nearest = 100 * min(map(abs, interval))
+    if metric.is_fraction and 0.001 <= nearest < 0.05:
+        spec = f"{sign}.{2 if nearest > 0.005 else 3}f"
+        return " to ".join(f"{100 * bound:{spec}}" for bound in interval).replace("-", "−")
+    return " to ".join(number(bound, metric, sign) for bound in interval)
 
 
 def gain(estimate: Estimate, metric: Metric) -> str:

@@ -38,6 +38,10 @@ def entries(table, **options):
     return compared(table, **options).to_dict()["comparisons"]
 
 
+def words(table, **options):
+    return " ".join(str(compared(table, **options)).split())
+
+
 def answers(table, **options):
     return {one["method"]: one["answer"] for one in entries(table, **options)}
 
@@ -47,7 +51,7 @@ def test_each_answer_and_it_comes_first():
     table.loc[table["method"] == "far", "id_acc"] += 10
     assert answers(table) == {"up": "above", "down": "below", "same": "level", "far": "no overlap"}
     text = " ".join(str(compared(table)).split())
-    assert text.startswith("Against erm, up is better OOD but not clearly different ID;")
+    assert text.startswith("up is better than erm OOD, but not clearly different ID. ")
     text = " ".join(str(compared(sweep({"erm": 0, "up": 4}))).split())
     assert "up is above the front of erm. At matched ID score, its OOD gain is +4.0" in text
 
@@ -64,7 +68,7 @@ def test_a_method_that_only_beats_the_baselines_poor_models_is_said_to_lose():
     comparison = compared(table[(table["method"] == "erm") | (table["epoch"] < 3)])
     (found,) = comparison.to_dict()["comparisons"]
     assert (found["answer"], found["loses_on_both"]) == ("above", True)
-    assert "ours is worse both ID and OOD" in comparison.to_markdown().splitlines()[0]
+    assert "ours is worse than erm both ID and OOD" in comparison.to_markdown().splitlines()[0]
 
 
 def test_pcam_is_paired_by_backbone_and_reads_alike_from_a_file(tmp_path):
@@ -110,8 +114,37 @@ def test_lower_is_better_gives_the_same_gains_and_its_own_scores():
     errors = table.assign(id_error=100 - table.pop("id_acc"), ood_error=100 - table.pop("ood_acc"))
     mirrored = compared(errors[[*table, "id_error", "ood_error"]]).to_frame()
     plain = compared(sweep({"erm": 0, "ours": 4})).to_frame()
+    assert "A positive gain is better, and means a lower id_error or ood_error." in words(errors)
+    assert "positive gain" not in words(sweep({"erm": 0, "ours": 4}))
     assert mirrored["gain"].tolist() == pytest.approx(plain["gain"].tolist())
     assert mirrored["ood"][1:].tolist() == pytest.approx((1 - plain["ood"][1:]).tolist())
+
+
+def test_settings_that_are_averaged_over_are_named_and_both_remedies_work():
+    poor = sweep({"erm": 0, "ours": -15}, lr=0.1)
+    poor.loc[poor["method"] == "ours", "id_acc"] -= 8
+    table = pd.concat([sweep({"erm": 0, "ours": 3}, lr=0.001), poor])
+    text = words(table)
+    assert "The scores of each method are averaged over lr." in text and "noise" not in text
+    assert "run=['seed', 'method']" in text and "group='lr'" in text
+    for options, gains in ({"run": ["seed", "method"]}, [0.03]), ({"group": "lr"}, [0.03, -0.15]):
+        found = [entry["headline"]["gain"] for entry in entries(table, **options)]
+        assert found == pytest.approx(gains, abs=0.003)
+        assert "averaged" not in words(table, **options)
+    assert "The scores of erm are averaged" in words(table.query("method == 'erm' or lr < 0.1"))
+    assert "averaged" not in words(table.query("(method == 'erm') == (lr < 0.1)"))
+
+
+def test_no_interval_is_promised_where_there_is_none():
+    text = words(pd.concat(sweep({"erm": 0, "ours": 3}, seeds=1, dataset=name) for name in "ab"))
+    assert "There are no intervals" in text
+    assert "Intervals are" not in text and "standard errors" not in text
+
+
+def test_models_are_not_taken_for_a_sample_of_test_sets():
+    comparison = compared("pcam-confounded")
+    assert comparison.to_dict()["across_test_sets"] == []
+    assert str(comparison).startswith("For backbone resnet50, ")
 
 
 def test_a_raw_score_keeps_its_unit():
@@ -188,7 +221,7 @@ def test_labels_stay_text_in_markdown_the_page_and_the_figure(awkward):
     for markup in (markdown, awkward.to_html()):
         page = BeautifulSoup(markup, "html.parser")
         assert {cell.get_text() for cell in page.find_all("td")} >= set(AWKWARD[1:])
-        assert f"Against {AWKWARD[0]}, {AWKWARD[1]} is better" in page.get_text()
+        assert f"{AWKWARD[1]} is better than {AWKWARD[0]} OOD" in page.get_text()
         assert not page.find_all(["b", "em"])
     plane, gains = awkward.plot().axes
     assert [label.get_text() for label in gains.get_yticklabels()] == AWKWARD[1:]

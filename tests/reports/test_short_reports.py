@@ -67,6 +67,34 @@ def test_four_test_sets_fit_thirty_lines():
     assert "random pick" in report.to_text(details=True) and "random pick" not in str(report)
 
 
+def test_several_panels_give_the_size_of_each_trade_off_and_share_their_warnings():
+    kinds = {"a": "within runs", "b": "within runs", "c": "vertical line"}
+    runs = {"a": 12, "b": 5, "c": 5}
+    table = pd.concat(simulate_sweep(k, runs=runs[n]).assign(dataset=n) for n, k in kinds.items())
+    text = words(idood.audit(table))
+    alone = idood.audit(table.query("dataset == 'a'")).to_dict()["explanation"]
+    drop, interval = alone.split("worsens by ")[1].split(")")[0].split(" points (95% CI ")
+    assert f"yes {drop} ({interval})" in text and "There is a trade-off in 2 of 3 panels." in text
+    assert "dataset c: With 5 runs" in text
+
+
+def test_the_id_cost_of_the_pick_is_in_the_prose():
+    table = simulate_sweep("within runs", validated=True)
+    report = idood.audit(table)
+    cost = table["id_acc"].max() - report.to_dict()["recommendation"]["id"]
+    assert f"at a cost of {100 * cost:.1f} points ID." in words(report)
+
+
+@pytest.mark.parametrize(("runs", "reason"), [(3, "takes at least 4"), (4, "No check finds one")])
+def test_few_runs_are_told_what_they_lack(runs, reason):
+    table = pd.DataFrame(
+        {"seed": seed, "epoch": n, "id_acc": 80 + n + seed / 9, "ood_acc": 60 + n + seed / 7}
+        for seed in range(runs)
+        for n in range(5)
+    )
+    assert reason in words(idood.audit(table))
+
+
 def test_the_majority_class_is_shown_where_it_is_known():
     table = simulate_sweep("within runs")
     assert "majority" not in str(idood.audit(table))
@@ -96,7 +124,7 @@ def test_methods_by_test_sets_equal_a_table_made_by_hand():
         expected = stats.ttest_rel(*(means.loc[name, list(DOMAINS)] for name in ("CORAL", "ERM")))
         assert (test["p"], test["n_ahead"]) == (pytest.approx(expected.pvalue), 4)
     assert words(comparison).startswith(
-        "Against ERM, on average over these test sets, CORAL is better both"
+        "On average over these test sets, CORAL is better than ERM both"
     )
 
 
@@ -145,7 +173,7 @@ def test_a_method_that_is_better_on_both_is_not_called_below_the_front():
         "inconclusive",
         "better on both",
     )
-    expected = "Against erm, ours is better both ID and OOD. The differences are +6.0 points"
+    expected = "ours is better than erm both ID and OOD. Its gains are +6.0 points"
     assert words(compared(table)).startswith(expected)
 
 
