@@ -12,12 +12,16 @@ parts:
       - file: notebooks/stain
       - file: notebooks/selection
       - file: notebooks/theory
-      - file: notebooks/front_theory
       - file: notebooks/other_datasets
       - file: notebooks/shift
       - file: notebooks/published
       - file: notebooks/choosing
       - file: notebooks/practice
+  - caption: Fresh backbones and the front
+    chapters:
+      - file: notebooks/confirmation
+      - file: notebooks/front
+      - file: notebooks/front_theory
   - caption: Your turn
     chapters:
       - file: notebooks/your_runs

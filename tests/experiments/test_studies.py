@@ -168,6 +168,18 @@ def test_the_front_mends_the_shift_and_its_controls_do_not(run):
     assert with_labels["front-select"] > candidates["ood_acc"].mean()
 
 
+def test_a_fine_tuned_backbones_classifier_has_its_trained_weights(
+    tiny_task, monkeypatch, tmp_path
+):
+    study = catalogue.STUDIES["pcam-front-resnet18"]
+    design = replace(study.scales["quick"], experiment=None, model="yearbook-cnn", n_backbones=1)
+    tiny = replace(study, load=lambda progress: tiny_task, scales={"quick": design})
+    monkeypatch.setitem(catalogue.STUDIES, "tiny", tiny)
+    idood.run_study("tiny", scale="quick", out=tmp_path, workers=1)
+    logits = idood.load_classifier(tmp_path, 0)(tiny_task.splits["ood"].inputs).detach()
+    np.testing.assert_allclose(logits, idood.load_logits(tmp_path, 0), atol=0.01)
+
+
 def test_an_experiment_keeps_its_own_methods(run):
     with pytest.raises(InputError, match="has its own models and methods. Leave out --method"):
         run("pcam-ridge", methods="erm")

@@ -6,6 +6,7 @@ import torch
 
 from idood.data.split import Images
 from idood.errors import DivergenceError, InputError
+from idood.training import batches as batching
 from idood.training import device, fit
 from idood.training.methods import METHODS
 from idood.training.models import MODELS, build
@@ -50,6 +51,38 @@ def test_resumed_training_equals_uninterrupted_training(
     resumed, resumed_rows = train("resumed.pt", 2)
     assert torch.equal(resumed, whole) and not torch.equal(halfway, whole)
     assert resumed_rows == rows and [row["epoch"] for row in rows] == [1, 2]
+
+
+def test_one_cycle_with_augmentation_resumes_where_it_stopped(tiny_task, tmp_path, monkeypatch):
+    split, write, rates = tiny_task.splits["train"], fit.saved_state.write, []
+    options = {"epochs": 4, "one_cycle": True, "augment": True}
+
+    def write_then_stop(path, content):
+        write(path, content)
+        rates.append(content["optimiser"]["param_groups"][0]["lr"])
+        if len(rates) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(fit.saved_state, "write", write_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        trained("yearbook-cnn", split, tmp_path / "resumed", **options)
+    resumed, whole = (
+        trained("yearbook-cnn", split, tmp_path / name, **options)[0] for name in ("resumed", "new")
+    )
+    assert torch.equal(resumed, whole)
+    assert rates[0] > 0.9 * RECIPE.learning_rate > 10 * rates[3]
+    plain, _ = trained("yearbook-cnn", split, tmp_path / "plain", **options | {"augment": False})
+    assert not torch.equal(plain, whole)
+
+
+def test_augmentation_gives_the_eight_symmetries_of_a_square():
+    image = np.arange(18).reshape(3, 3, 2)
+    expected = {
+        np.rot90(side, turns).tobytes() for side in (image, image[::-1]) for turns in range(4)
+    }
+    torch.manual_seed(0)
+    found = batching.flipped_and_turned(torch.tensor(image).expand(200, -1, -1, -1))
+    assert {one.numpy().tobytes() for one in found} == expected
 
 
 def test_the_loop_equals_a_plain_one(task_of, tmp_path):
