@@ -109,13 +109,14 @@ def recommend(
 
 
 def validates_on_the_test_set(models: Scores) -> bool:
-    """Whether the OOD validation scores are the test scores, of which either may be rounded."""
+    """Whether the OOD validation scores are the test scores, either one rounded or truncated."""
     is_scored = ~np.isnan(models.ood_val)
     pair = models.ood_val[is_scored], models.ood[is_scored]
-    gap = np.abs(pair[0] - pair[1]).max(initial=0)
-    if not is_scored.any() or gap < 1e-6:
+    # Rounding in any direction keeps all the differences, and zero, within one unit.
+    spread = np.ptp(np.append(pair[0] - pair[1], 0))
+    if spread < 1e-6:
         return bool(is_scored.any())
-    digits = int(np.floor(-np.log10(2 * gap) + 1e-6))  # The finest rounding that moves so far.
+    digits = int(np.floor(-np.log10(spread) + 1e-6))  # The finest rounding that moves so far.
     return any(
         np.allclose(scores, scores.round(n), rtol=0, atol=1e-7)
         for scores in pair

@@ -185,10 +185,18 @@ def test_a_choice_made_once_has_no_interval():
     assert all(choice["ood_interval"] for choice in selection["within_runs"])
 
 
+@pytest.mark.parametrize("shorten", [np.floor, np.round, np.ceil])
+@pytest.mark.parametrize("scale", [100, 1000])
+def test_a_shortened_test_score_is_no_validation_score(shorten, scale):
+    found = facts(TABLE.assign(ood_val_acc=shorten(TABLE["ood_acc"] * scale) / scale))
+    assert found["recommendation"]["rule"] != "best OOD validation"
+    assert any("copy the test scores" in warning for warning in found["warnings"])
+
+
 def test_users_text_stays_text():
     nasty = "<script>alert(1)</script>$\\bad{$ \x1b[2J {image}"
     table = TABLE.rename(columns={"ood_acc": nasty}).assign(net=nasty + (TABLE["run"] % 2).map(str))
-    report = idood.audit(table, ood=nasty, group="net")
+    report = idood.audit(table, ood=nasty, higher_is_better=nasty, group="net")
 
     class Page(HTMLParser):
         tags, sources, words = set(), [], []
