@@ -62,10 +62,9 @@ def choose(
 
     Returns:
         A row for each rule, or for each test set and rule if there are several. `row` is the pick's
-        position in the input, from 0. The next columns name and score it, so `load_classifier`
-        takes `picks.loc[rule]`. The last ones are the points of OOD accuracy that the rule gained
-        over the best ID model in our studies, with 95% intervals: on balanced classes, at its
-        worst, and over a random pick.
+        position in the input, or its index in a DataFrame, and the next columns name and score it.
+        The last ones are the points of OOD accuracy that the rule gained over the best ID model in
+        our studies, with 95% intervals: on balanced classes, at its worst, and over a random pick.
 
     Example:
         >>> import numpy as np
@@ -92,11 +91,6 @@ def choose(
         rules = _rules(models, _checked_shares(models, shares), notes)
         picks = {rule.name: models.row[rule.position(models.columns)] for rule in rules}
         found[sweep.name_test_set(number)] = _described(sweep, picks, results).join(_evidence())
-    if isinstance(results, pd.DataFrame) and not results.index.equals(pd.RangeIndex(len(results))):
-        notes.append(
-            "`row` is a position in this table, not a label of its index or a row of its run. Use "
-            "table.iloc[row], or give load_classifier the whole pick, picks.loc[rule]."
-        )
     for note in dict.fromkeys(notes):
         warnings.warn(note, stacklevel=2)
     return pd.concat(found, names=["test set"]) if len(found) > 1 else found.popitem()[1]
@@ -152,7 +146,9 @@ def _described(sweep: Sweep, picks: dict[str, int], results: object) -> pd.DataF
     for key, metric in sweep.metrics.items():
         if key in ("id", "ood"):
             shown[metric.name] = rows[key].to_numpy()
-    shown.insert(0, "row", rows["row"].to_numpy())
+    positions = rows["row"].to_numpy()
+    has_index = isinstance(results, pd.DataFrame) and results.index.is_unique
+    shown.insert(0, "row", list(results.index[positions] if has_index else positions))  # type: ignore[attr-defined]
     return shown.set_axis(pd.Index(picks, name="rule"))
 
 

@@ -77,26 +77,21 @@ def test_the_evidence_is_the_recorded_studys(mine):
     assert shown.startswith(f"{scores['average confidence'] - scores['random pick']:+.1f} (")
 
 
-def test_a_repeated_index_is_no_obstacle(mine):
-    table = mine[1]
-    with pytest.warns(UserWarning, match="position in this table"):
-        picks = idood.choose(table.set_axis([7] * len(table)))
-    pd.testing.assert_frame_equal(picks, idood.choose(table))
-
-
 def test_the_documented_calls_load_the_pick_from_a_filtered_and_shuffled_table(mine, monkeypatch):
     folder, whole = mine
     monkeypatch.setenv("IDOOD_CACHE", str(folder.parent / "cache"))
     table = whole.query("epoch > 1").sample(frac=1, random_state=0)
-    best = table["id_acc"].idxmax()
-    with pytest.warns(UserWarning, match="position in this table"):
-        pick = idood.choose(table).loc["best ID"]
+    best, pick = table["id_acc"].idxmax(), idood.choose(table).loc["best ID"]
     rules = idood.audit(table, ood="ood_moved_acc").to_dict()["selection"]["across_runs"]
-    assert pick["row"] == rules[0]["row"] == table.index.get_loc(best) != best
-    for row in (pick, table.iloc[pick["row"]]):
+    for row in (pick, pick["row"], table.iloc[rules[0]["row"]]):
         assert (idood.load_logits(folder, row) == idood.load_logits(folder, best)).all()
-    pick = idood.choose(folder).loc["best ID"]
-    assert (idood.load_logits(folder, pick) == idood.load_logits(folder, pick["row"])).all()
+
+
+def test_a_repeated_index_is_no_obstacle(mine):
+    table = mine[1]
+    pd.testing.assert_frame_equal(
+        idood.choose(table.set_axis([7] * len(table))), idood.choose(table)
+    )
 
 
 @pytest.mark.parametrize(

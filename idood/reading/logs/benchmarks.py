@@ -106,7 +106,9 @@ def read_group_dro(folder: Path) -> list[Log]:
     )
     averages = ["val_avg_acc", "test_avg_acc"] if val_sizes == WATERBIRDS_VAL else []
     traps = {("id", name): PLAIN_AVERAGE for name in averages}
-    return [replace(log.adding(remarks), table=table, roles={**log.roles, **_SCORES}, traps=traps)]
+    meanings = dict.fromkeys(["ood_acc", "ood_val_acc"], "worst-group accuracy")
+    log = replace(log.adding(remarks), table=table, traps=traps, meanings=meanings)
+    return [replace(log, roles={**log.roles, **_SCORES})]
 
 
 def _training_sizes(printed: str, val_sizes: tuple[int, ...]) -> tuple[tuple[int, ...], Remarks]:
