@@ -21,8 +21,9 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 #
 # We found three of the paper's patterns in the results of our first ten DenseNets, but only after
 # looking at them. A pattern that is found in that way can be luck. So we fixed the three tests
-# below, with their thresholds, and only then trained heads on new backbones: five fine-tuned
-# ResNet-18s, and ten DenseNets with seeds 10 to 19. Each architecture is tested by itself.
+# below, with their thresholds, before any head was trained on new backbones: five fine-tuned
+# ResNet-18s, and ten DenseNets with seeds 10 to 19. Each architecture is tested by itself. **The
+# DenseNets have not been trained yet**, so the results below are those of the ResNets.
 #
 # Heads that share a backbone are correlated, so we treat each backbone as one sample. A test
 # confirms its claim if every 95% confidence interval that it names is on the stated side.
@@ -41,6 +42,7 @@ n_seeds = None  # @param {type: "raw"}
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from scipy import stats
 
 from idood import companion as book
@@ -116,3 +118,96 @@ means = last.groupby("backbone")[["id_acc", "ood_acc"]].mean()
 id_spread, ood_spread = stats.norm.ppf(means).std(axis=0, ddof=1)
 ratio = ood_spread / id_spread
 ratio_low, ratio_high = ratio * np.sqrt(stats.f.ppf([0.025, 0.975], *[len(means) - 1] * 2))
+
+# %% [markdown]
+# ## What the tests found
+
+# %%
+tests = {
+    "Figure 3": {"OOD accuracy": (lead["ood_acc"], 1), "ID accuracy": (lead["id_acc"], -1)},
+    "rise and fall": dict(
+        zip(changes, zip(changes.T.to_numpy(), (1, -1, 1), strict=True), strict=True)
+    ),
+}
+found = [
+    (test, name, f"{book.interval(values):+z.1f}", book.interval(sign * values)[0] > 0)
+    for test, parts in tests.items()
+    for name, (values, sign) in parts.items()
+]
+ratio_text = f"{ratio:.1f} ({ratio_low:.1f} to {ratio_high:.1f})"
+found.append(("Figure 5", "OOD ÷ ID deviation", ratio_text, ratio_low > 1))
+found = pd.DataFrame(found, columns=["test", "quantity", "estimate (95% CI)", "as predicted"])
+book.say(f"These are the results on the {len(lead)} backbones of `{about['study']}`.")
+book.show_table(found.replace({True: "yes", False: "no"}), {})
+
+# %% [markdown]
+# In our record, **one of the three tests confirms its claim**: the last epochs form a vertical
+# line. The diverse heads lose ID accuracy, but with equally many candidates they gain nothing OOD.
+# And OOD AUROC rises with training time, but does not fall again. With five backbones, the
+# intervals leave room for effects of about a point.
+#
+# For comparison, here is the test of Figure 3 on the first ten DenseNets, where we found the
+# pattern.
+
+# %%
+first, _ = book.load_study("pcam", {})
+first_erm, first_diverse = first.query("method == 'erm'"), first.query("method == 'diverse'")
+first_lead = selected(first_diverse, "acc") - selected(first_erm, "acc")
+book.say(
+    f"There, the diverse heads gain {book.interval(first_lead['ood_acc']):+.1f} points OOD, and "
+    f"{book.interval(first_lead['id_acc']):+.1f} ID. That result is exploratory."
+)
+
+# %% [markdown]
+# The figure follows ERM through the whole range of training times. Each point averages the
+# checkpoints in half a decade of $T$, measured from each backbone's middle window.
+
+# %%
+scores = {"id_auroc": "ID", "ood_auroc": "OOD"}
+binned = timed.assign(T=10 ** (np.round(2 * np.log10(timed["T"])) / 2))
+curves = 100 * binned.groupby(["backbone", "T"])[list(scores)].mean()
+curves = curves.sub(middle, level="backbone").rename(columns=scores).droplevel("backbone")
+
+ax = book.panels()
+sns.lineplot(curves, errorbar=book.interval, palette=[book.BLUE, book.RED], dashes=False, ax=ax)
+ax.axhline(0, color="black", lw=0.6)
+ax.set(xscale="log", xlabel="training time T (default epochs)", ylabel="change in AUROC (points)")
+book.show(
+    ax,
+    "ERM heads under six optimiser settings. Bands are 95% confidence intervals over backbones.",
+    alt="Two lines, for ID and OOD AUROC, against training time on a logarithmic axis.",
+    rests_on=about,
+)
+
+# %% [markdown]
+# In our record, both scores rise until about one default epoch, and are flat after it. A fine-tuned
+# backbone has already been fitted to the training set, so longer training has no further ID
+# accuracy to gain, and nothing to trade for it.
+#
+# ## The loss as printed
+#
+# Our diverse heads use a variant of the paper's Eq. 1, which squares each product of gradients. The
+# printed, *signed* loss has [no minimum](gradient.ipynb), but it stays finite for ten epochs if its
+# weight λ is small. The first weight below is the paper's 10, divided among the 276 pairs of heads.
+# We give the middle 96% of one seed's checkpoints, and the one that is best on OOD validation data.
+
+# %%
+methods = ["erm", "diverse", *table["method"][table["method"].str.startswith("signed")].unique()]
+runs = table.query("method in @methods and seed == 0").groupby(["method", "backbone"])
+ends = {end: 100 * runs[["id_acc", "ood_acc"]].quantile(end) for end in (0.02, 0.98)}
+best = 100 * table.loc[runs["ood_val_acc"].idxmax()].set_index(["method", "backbone"])["ood_acc"]
+losses = pd.DataFrame(
+    {
+        "ID from": ends[0.02]["id_acc"],
+        "ID to": ends[0.98]["id_acc"],
+        "OOD from": ends[0.02]["ood_acc"],
+        "OOD to": ends[0.98]["ood_acc"],
+        "OOD, selected": best,
+    }
+)
+book.show_table(losses.groupby("method").mean().loc[methods], "{:.1f}")
+
+# %% [markdown]
+# In our record, only the signed loss at its largest weight gives the wide range of ID accuracies
+# that the paper shows. It finds no better OOD head than our squared variant does. [The next
+# chapter](front.ipynb) asks how good a head could be.

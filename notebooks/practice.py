@@ -114,5 +114,5 @@ if about["scale"] != "quick":  # A smoke test gives no verdict.
 #    features or data can mend. But do not refit a threshold on a handful of labels.
 # 6. **Do not read a scatter plot as a law.** It charts the models that somebody trained.
 #
-# That is the argument. Now try it on [your own runs](your_runs.ipynb), or [your own
-# data](your_data.ipynb).
+# That is the argument. [Test it on fresh backbones](confirmation.ipynb), or try it on [your own
+# runs](your_runs.ipynb), or [your own data](your_data.ipynb).

@@ -32,6 +32,11 @@ from idood.companion.head_claims import lead_over_erm
 NAMES = sorted({path.stem for path in execute.NOTEBOOKS.glob("*.*py*") if path.is_file()})
 
 
+def readme():
+    text = (execute.NOTEBOOKS.parent / "README.md").read_text("utf-8")
+    return " ".join(text.split()).replace("−", "-")
+
+
 def stored(name):
     return nbformat.read(execute.NOTEBOOKS / f"{name}.ipynb", 4)
 
@@ -425,6 +430,40 @@ def test_ridge(run):
     by_sgd = sum(effect_of(verdicts[0]) + effect_of(verdicts[1]))
     assert by_sgd == pytest.approx(erm[1] - erm[10], abs=0.11)
     assert prose(executed) == prose(stored("ridge"))
+
+
+def test_confirmation(run):
+    executed, rows, lead, changes, ratio = run("confirmation", "table", "lead", "changes", "ratio")
+    rows = rows.query("backbone == 0")
+
+    def best(candidates):
+        return 100 * candidates.nlargest(1, "ood_val_acc", keep="all")["ood_acc"].mean()
+
+    erm, diverse = (rows[rows["method"] == method] for method in ("erm", "diverse"))
+    expected = np.mean([best(diverse[diverse["head"] == k]) for k in range(24)]) - best(erm)
+    assert lead.at[0, "ood_acc"] == pytest.approx(expected)
+    early = {"erm-learning_rate=0.0001": [1], "erm-batch_size=512": [1, 2]}
+    middle = {"erm": [1], "erm-learning_rate=0.0001": range(5, 11)}
+    middle |= {"erm-batch_size=128": [2, 3, 4], "erm-batch_size=512": [8, 9, 10]}
+    by_epoch = 100 * rows.groupby(["method", "epoch"])["ood_auroc"].mean()
+    first, second = (
+        np.mean([by_epoch[method, epoch] for method in window for epoch in window[method]])
+        for window in (early, middle)
+    )
+    assert changes.iat[0, 0] == pytest.approx(second - first)
+    assert f"varies {ratio:.1f} (" in readme()
+    assert f"{companion.interval(lead['ood_acc']):+.1f}" in readme()
+    assert prose(executed) == prose(stored("confirmation"))
+
+
+def test_front(run):
+    executed, rows, gaps, fit_lead = run("front", "table", "gaps['accuracy']", "fit_lead")
+    front = 100 * rows.query("method == 'front'").pivot_table("ood_acc", "alpha", "backbone")
+    np.testing.assert_allclose(gaps["free"] + gaps["priced"], front.max() - front.loc[0])
+    np.testing.assert_allclose(gaps[["free", "priced", "not reached"]].sum(axis=1), gaps["OOD gap"])
+    for values in (gaps["free"], gaps["priced"], fit_lead["ood_acc", "100 labels"]):
+        assert f"{companion.interval(values):.1f}" in readme()
+    assert prose(executed) == prose(stored("front"))
 
 
 def test_settings(run):
