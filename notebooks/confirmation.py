@@ -139,6 +139,10 @@ found.append(("Figure 5", "OOD ÷ ID deviation", ratio_text, ratio_low > 1))
 found = pd.DataFrame(found, columns=["test", "quantity", "estimate (95% CI)", "as predicted"])
 book.say(f"These are the results on the {len(lead)} backbones of `{about['study']}`.")
 book.show_table(found.replace({True: "yes", False: "no"}), {})
+book.say(
+    "The test of Figure 3 is in accuracy. In AUROC, the diverse heads' OOD lead is "
+    f"{book.interval(lead['ood_auroc']):+z.1f} points."
+)
 
 # %% [markdown]
 # In our record, **one of the three tests confirms its claim**: the last epochs form a vertical

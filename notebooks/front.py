@@ -69,15 +69,17 @@ ax = book.panels(height=3.8)
 plane = {"x": "id_acc", "y": "ood_acc", "ax": ax}
 cloud = {"color": book.GREY, "s": 4, "lw": 0, "alpha": 0.25, "rasterized": True}
 sns.scatterplot(aligned.query("method == 'diverse'"), **plane, **cloud, label="diverse heads")
-sns.lineplot(erm_path, **plane, sort=False, color=book.RED, lw=2, label="ERM, epochs 1 to 10")
+path = {"sort": False, "estimator": None, **plane}
+sns.lineplot(erm_path, **path, color=book.RED, lw=2, label="ERM's path")
 book.add_arrows(ax)
-sns.lineplot(front, **plane, sort=False, color=book.BLUE, marker="o", label="attainable front")
+sns.lineplot(front, **path, color=book.BLUE, marker="o", label="attainable front")
 for alpha in (0, 0.01, 0.1, 0.5, 0.9):
     place = front.loc[alpha, ["id_acc", "ood_acc"]]
     ax.annotate(f"α = {alpha}", place, (6, 3), textcoords="offset points", color=book.BLUE)
 ax.set(xlabel="ID accuracy (%)", ylabel="OOD accuracy (%)")
 ax.margins(x=0.18, y=0.08)
-ax.legend(loc="lower right")
+legend = ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1)
+legend.legend_handles[0].set(alpha=1, sizes=[20])
 book.show(
     ax,
     "ERM's path and the front are means over backbones. Each grey dot is one diverse head at one "
@@ -192,6 +194,9 @@ reach = {name: gains_over_usual(metric) for metric, name in names.items()}
 show_intervals(reach)
 shares = {name: gain.mean() / gain["top of the front"].mean() for name, gain in reach.items()}
 book.show_table(pd.DataFrame(shares).iloc[:-1].rename_axis("share of the front"), "{:z.0%}")
+without_stain = points.query("directions == 8").set_index("backbone")["id_acc"]
+stain_cost = book.interval(origin["id_acc"] - without_stain)
+book.say(f"Removing 8 stain directions costs {stain_cost:.1f} points of ID accuracy.")
 
 # %% [markdown]
 # In our record, stain removal reaches over half of the front, and early stopping none of it. The
