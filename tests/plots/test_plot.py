@@ -193,6 +193,7 @@ def test_chinese_labels_are_never_boxes(has_font, tmp_path, monkeypatch):
     table = TABLE.replace({"a": "甲", "b": "乙"}).rename(
         columns={"id_acc": "准确率", "run": "模型"}
     )
-    axes = idood.plot(table, id="准确率", facet="模型", color="模型", save=tmp_path / "figure.png")
+    score = {"id": "准确率", "higher_is_better": "准确率"}
+    axes = idood.plot(table, **score, facet="模型", color="模型", save=tmp_path / "figure.png")
     expected = ("准确率 (%)", "模型 甲") if has_font else ("ID score (%)", "group 1")
     assert expected in [(ax.get_xlabel(), ax.get_title()) for ax in axes]

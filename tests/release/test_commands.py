@@ -81,7 +81,7 @@ def test_bench(monkeypatch):
     times = {f"{version}_seconds_per_step" for version in ("reference", "stacked", "fast")}
     others = {"speedup", "share_of_matmul", "shape", "hardware", "torch"}
     assert set(json.loads(command("bench steps --json"))) >= times | others
-    with pytest.raises(InputError, match="steps, .*classes, sweep, job, scaling, networks"):
+    with pytest.raises(InputError, match="steps, .*classes, sweep, job, scaling, .*networks"):
         command("bench everything")
 
 

@@ -155,8 +155,10 @@ def test_the_audits_dictionary(stored):
     plain = {key: value for key, value in released.items() if not isinstance(value, dict | list)}
     assert {key: found[key] for key in plain} == pytest.approx(plain)
     for scope, rules in released["selection"].items():
-        for old, new in zip(rules, found["selection"][scope], strict=False):
-            assert (new["rule"], new["chosen"]) == (old["rule"], old["chosen"])
+        by_rule = {new["rule"]: new for new in found["selection"][scope]}
+        for old in rules:
+            new = by_rule[old["rule"]]
+            assert new["chosen"] == old["chosen"]
             assert (new["ood"], new["gain"]) == pytest.approx((old["ood"], old["gain"]))
 
 
