@@ -141,6 +141,8 @@ class Split:
     channel). `names` identify the examples. `domains` numbers disjoint parts, which training
     methods may use.
     `groups` holds a mask for each part that is scored by itself; these may overlap.
+    `altered` counts what was cut or dropped from the user's inputs. Each key is a phrase that reads
+    after its number, such as "examples that also occur in train were left out".
     """
 
     names: np.ndarray
@@ -150,6 +152,7 @@ class Split:
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     description: str = ""
     metric: str = "average"
+    altered: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -168,6 +171,7 @@ class Split:
             groups={name: mask[rows] for name, mask in self.groups.items() if mask[rows].any()},
             description=description or self.description,
             metric=metric or self.metric,
+            altered=self.altered,
         )
 
     def sample(self, size: int | None, rng: np.random.Generator) -> "Split":

@@ -56,8 +56,12 @@ class Task:
     # The names of the table's columns that the inputs came from, in their order.
     input_columns: tuple[str, ...] = field(default=(), kw_only=True)
     origin: Origin | None = field(default=None, kw_only=True)
+    # Each class as the user's labels give it, which is what a classifier should predict.
+    labels_as_given: tuple[int | bool | str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        if not self.labels_as_given:
+            object.__setattr__(self, "labels_as_given", tuple(self.classes))
         for name, split in self.splits.items():
             if not len(split):
                 raise DataError(

@@ -49,7 +49,7 @@ def task_of(
                 f"{name} has {size} features and train has {wanted}. Make them all in one way."
             )
     columns = tuple(map(str, train.columns)) if isinstance(train, pd.DataFrame) else ()
-    return Task(title, *make_splits(given), kind, input_columns=columns)
+    return Task(title, **make_splits(given), input_kind=kind, input_columns=columns)
 
 
 def _parts(name: str, split: Any) -> tuple[Any, Any, Any]:

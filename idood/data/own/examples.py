@@ -62,8 +62,8 @@ def our_split_names(theirs: Iterable[str], mapping: Mapping[str, str]) -> dict[s
     return ours
 
 
-def make_splits(given: Mapping[str, Examples]) -> tuple[tuple[str, ...], dict[str, Split]]:
-    """The sorted classes, and the splits in their usual order."""
+def make_splits(given: Mapping[str, Examples]) -> dict[str, Any]:
+    """The fields of a task: its sorted classes, and its splits in their usual order."""
     for name, examples in given.items():
         if not len(examples.names):
             raise InputError(f"The split {name} is empty. Give it examples.")
@@ -94,7 +94,7 @@ def make_splits(given: Mapping[str, Examples]) -> tuple[tuple[str, ...], dict[st
             groups={group: mask for group, mask in groups.items() if mask.any()},
             description=f"your {name} split",
         )
-    return class_names, splits
+    return {"classes": class_names, "labels_as_given": tuple(classes.tolist()), "splits": splits}
 
 
 def _class_numbers(name: str, examples: Examples, classes: pd.Index) -> np.ndarray:

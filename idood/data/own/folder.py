@@ -32,7 +32,7 @@ def folder_task(
         labels = as_categories(class_folders, f"The class folders of {split}", names)
         given[split] = Examples(names, ImageFiles.under(root, names, image_size), labels)
     origin = Origin(str(root), {"split_names": split_names, "image_size": image_size})
-    return Task(title or root.name, *make_splits(given), "images", origin=origin)
+    return Task(title or root.name, **make_splits(given), input_kind="images", origin=origin)
 
 
 def _is_visible(name: str) -> bool:

@@ -73,12 +73,10 @@ def table_task(
             as_categories(labels[rows], f"{name}'s labels", names),
             None if groups is None else as_categories(groups[rows], f"{name}'s groups", names),
         )
-    classes, splits = make_splits(given)
     return Task(
         title or "own-data",
-        classes,
-        splits,
-        kind,
+        **make_splits(given),
+        input_kind=kind,
         input_columns=tuple(input_columns),
         origin=origin,
     )
