@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from idood.training import saved_state
+
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
@@ -13,3 +15,16 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("IDOOD_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("IDOOD_CACHE", str(tmp_path / "cache"))
     return tmp_path
+
+
+@pytest.fixture
+def epochs(monkeypatch):
+    """The folder and number of each epoch that is trained."""
+    trained, write = [], saved_state.write
+
+    def spy(path, content):
+        trained.append((path.parent.name, content["epoch"]))
+        write(path, content)
+
+    monkeypatch.setattr(saved_state, "write", spy)
+    return trained

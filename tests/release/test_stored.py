@@ -1,4 +1,4 @@
-"""What release 237c650 stored opens, resumes and is reused. write_stored.py made the files."""
+"""What release 237c650 stored opens, resumes and is reused. write_237c650.py made the files."""
 
 import json
 from dataclasses import replace
@@ -13,22 +13,9 @@ from idood.results.identity import stored_form
 from idood.studies import catalogue
 from idood.studies.designs import MethodDesign
 from idood.studies.jobs import PRETRAINED_FOR
-from idood.training import backbone, features, saved_state
+from idood.training import backbone, features
 
 QUICK = {"scale": "quick", "workers": 1, "progress": False}
-
-
-@pytest.fixture
-def epochs(monkeypatch):
-    """The folder and number of each epoch that is trained."""
-    trained, write = [], saved_state.write
-
-    def spy(path, content):
-        trained.append((path.parent.name, content["epoch"]))
-        write(path, content)
-
-    monkeypatch.setattr(saved_state, "write", spy)
-    return trained
 
 
 def assert_has_every_value_of(table, expected):

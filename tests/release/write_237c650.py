@@ -3,7 +3,7 @@
 It runs only against that release, whose internals it uses:
 
     git worktree add ../release 237c650
-    PYTHONPATH=../release python tests/release/write_stored.py
+    PYTHONPATH=../release python tests/release/write_237c650.py
 """
 
 import contextlib

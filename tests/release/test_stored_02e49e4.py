@@ -1,0 +1,91 @@
+"""What release 02e49e4 stored opens, resumes and gives the same logits."""
+
+import json
+import runpy
+import shutil
+import tarfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import idood
+
+HERE = Path(__file__).parent
+written = SimpleNamespace(**runpy.run_path(str(HERE / "write_02e49e4.py")))
+pytestmark = pytest.mark.filterwarnings("ignore:Training may have")
+
+
+@pytest.fixture(autouse=True)
+def expected(tmp_path, monkeypatch):
+    """Works in a copy of the archive, and gives the logits that the release computed."""
+    with tarfile.open(HERE / "02e49e4.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    written.use_made_up_data(monkeypatch)
+    with np.load("expected.npz") as arrays:
+        return dict(arrays)
+
+
+def stored_table(name):
+    return pd.read_parquet(f"runs/{name}/results.parquet")
+
+
+def assert_same_logits(folder, expected, atol=1e-5):
+    found = [idood.load_logits(folder, row) for row in (0, -1)]
+    np.testing.assert_allclose(found, expected, atol=atol)
+
+
+@pytest.mark.parametrize("name", written.RUNS)
+def test_a_finished_run_opens_with_its_models(name, expected):
+    folder, table = Path("runs", name), stored_table(name)
+    pd.testing.assert_frame_equal(idood.load_results(folder)[list(table)], table)
+    assert idood.load_metadata(folder) == json.loads((folder / "metadata.json").read_text())
+    assert_same_logits(folder, expected[f"{name} logits"])
+    if name in ("confounded", "drift"):
+        return
+    logits = idood.load_classifier(folder, -1)(written.raw_inputs(name)).detach()
+    np.testing.assert_allclose(logits, expected[f"{name} classifier"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "left"),
+    [
+        ("heads", [2, 3]),
+        ("experiment", []),
+        ("methods", [2, 1, 2]),
+        ("probes", [2]),
+        ("defaults", [2]),
+    ],
+)
+def test_an_unfinished_run_resumes_on_its_cached_features(name, left, epochs, expected):
+    cached = {path: path.read_bytes() for path in Path("cache").rglob("*.npz")}
+    table, whole = written.run(name, f"runs/{name}-unfinished"), stored_table(name)
+    assert [epoch for _, epoch in epochs] == left
+    pd.testing.assert_frame_equal(table[list(whole)], whole, atol=1e-5)
+    assert {path: path.read_bytes() for path in Path("cache").rglob("*.npz")} == cached
+    assert_same_logits(f"runs/{name}-unfinished", expected[f"{name} logits"])
+
+
+@pytest.mark.parametrize("name", ["heads", "methods", "probes", "texts"])
+def test_a_new_run_has_the_same_jobs_and_results(name):
+    table, whole = written.run(name, "new"), stored_table(name)
+    pd.testing.assert_frame_equal(table[list(whole)], whole, atol=1e-5)
+    new, old = (json.loads(Path(run, "run.json").read_text()) for run in ("new", f"runs/{name}"))
+    for key in ("jobs", "settings", "data_digest"):
+        assert new[key] == old[key]
+
+
+@pytest.mark.parametrize("name", ["defaults", "texts"])
+def test_more_seeds_extend_a_run(name):
+    table, before = written.run(name, f"runs/{name}", n_seeds=2), stored_table(name)
+    assert table.groupby("seed").size().tolist() == [len(before) // 2] * 2
+    assert set(table["method"]) == ({"erm", "diverse"} if name == "defaults" else {"erm"})
+
+
+@pytest.mark.parametrize("name", ["heads", "probes", "pictures"])
+def test_logits_are_computed_again_once_the_cache_is_gone(name, expected):
+    shutil.rmtree("cache")
+    assert_same_logits(f"runs/{name}", expected[f"{name} logits"], atol=0.05)  # In any precision.
