@@ -1,7 +1,7 @@
 """Working on a local disk while results are stored on a small, slow one, such as Google Drive.
 
-If `IDOOD_LOCAL` names a folder, each stored path has a twin under it. Work happens there, and only
-results and what resuming needs are copied to storage.
+If `IDOOD_LOCAL` names a folder, each stored path has a local copy under it. Work happens there,
+and only results and what resuming needs are copied to storage.
 """
 
 import filecmp
@@ -17,11 +17,11 @@ from idood.atomic import atomic_write
 from idood.errors import DiskFullError
 
 # Drive counts each replaced file until its Trash is emptied, so larger checkpoints go less often.
-SECONDS_BETWEEN_BACKUPS, MOST_BYTES_AN_HOUR = 600.0, 300 * 10**6
+SECONDS_BETWEEN_BACKUPS, MAX_BYTES_PER_HOUR = 600.0, 300 * 10**6
 LOW_ON_SPACE = 10 * 10**9
 
 
-def twin(path: Path) -> Path:
+def local_path(path: Path) -> Path:
     """Where the work for `path` happens, which without `IDOOD_LOCAL` is `path` itself."""
     if not os.environ.get("IDOOD_LOCAL"):
         return path
@@ -29,15 +29,15 @@ def twin(path: Path) -> Path:
     return path if whole.is_relative_to(root) else root.joinpath(*whole.parts[1:])
 
 
-def stored_or_twin(path: Path) -> Path:
+def stored_or_local(path: Path) -> Path:
     """For reading a file that may not have been copied to storage."""
-    return path if path.exists() or not twin(path).exists() else twin(path)
+    return path if path.exists() or not local_path(path).exists() else local_path(path)
 
 
 def store(path: Path) -> None:
-    """Copy the twin of `path` to it, unless the two are the same already."""
-    if not (path.exists() and filecmp.cmp(twin(path), path, shallow=False)):
-        _write(path, twin(path).read_bytes())
+    """Copy the local version of `path` to storage, unless the two are the same already."""
+    if not (path.exists() and filecmp.cmp(local_path(path), path, shallow=False)):
+        _write(path, local_path(path).read_bytes())
 
 
 def free_space(path: Path) -> int:
@@ -47,11 +47,11 @@ def free_space(path: Path) -> int:
 
 @contextmanager
 def backed_up(folder: Path, store_the_rest: Callable[[], None] = lambda: None) -> Iterator[Path]:
-    """The twin of a `folder` of checkpoints, which are fetched first and then seldom copied back.
+    """The local version of a `folder` of checkpoints, which are seldom copied back to storage.
 
     `store_the_rest` stores whatever else a run that resumes from those checkpoints will not redo.
     """
-    local = twin(folder)
+    local = local_path(folder)
     if local == folder:
         yield folder
         return
@@ -73,9 +73,9 @@ def _keep_copying(folder: Path, store_the_rest: Callable[[], None], done: thread
     while not done.wait(SECONDS_BETWEEN_BACKUPS / 60):
         # A failure that lasts is reported when the finished job is stored.
         with suppress(OSError, DiskFullError):
-            found = {(file, file.stat().st_mtime_ns) for file in twin(folder).glob("*.pt")}
+            found = {(file, file.stat().st_mtime_ns) for file in local_path(folder).glob("*.pt")}
             changed = [file for file, _ in found - copied]
-            hours = sum(file.stat().st_size for file in changed) / MOST_BYTES_AN_HOUR
+            hours = sum(file.stat().st_size for file in changed) / MAX_BYTES_PER_HOUR
             interval = max(SECONDS_BETWEEN_BACKUPS, 3600 * hours)
             if not changed or time.monotonic() - last_copy < interval:
                 continue

@@ -17,7 +17,7 @@ from idood.data.download import cache_folder
 from idood.data.split import Images, PackedImages
 from idood.data.task import PinnedTask
 from idood.errors import DataError, DiskFullError
-from idood.local_disk import free_space, twin
+from idood.local_disk import free_space, local_path
 from idood.locks import locked
 
 AT_ONCE = 256
@@ -61,7 +61,7 @@ def _array(
     """The pixels, and a checksum of each image. A row that is missing or damaged is decoded."""
     key = "\n".join([identity, str(shape), *map(str, images.keys)])
     name = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16]
-    folder, size = twin(cache_folder()) / "images" / name, int(np.prod(shape))
+    folder, size = local_path(cache_folder()) / "images" / name, int(np.prod(shape))
     with room_for(folder), locked(folder / "lock"):
         checks = _checks(folder / "checksums.npy", len(images))
         file = folder / "pixels.uint8"

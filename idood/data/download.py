@@ -10,7 +10,7 @@ import pooch
 
 from idood.atomic import room_for
 from idood.errors import DataError, DiskFullError, DownloadError
-from idood.local_disk import twin
+from idood.local_disk import local_path
 from idood.locks import locked
 
 # Fetches a URL into a file, carrying on from whatever an earlier call left behind.
@@ -23,7 +23,7 @@ def cache_folder() -> Path:
 
 
 def download_target(name: str) -> Path:
-    folder = os.environ.get("IDOOD_DOWNLOADS") or twin(cache_folder()) / "data"
+    folder = os.environ.get("IDOOD_DOWNLOADS") or local_path(cache_folder()) / "data"
     return Path(folder).expanduser() / name
 
 

@@ -18,7 +18,7 @@ from filelock import Timeout
 
 from idood.atomic import write_json
 from idood.errors import InputError
-from idood.local_disk import twin
+from idood.local_disk import local_path
 from idood.locks import locked
 from idood.results.identity import conflicts
 from idood.results.parquet import read_table, write_table
@@ -100,8 +100,10 @@ class RunFolder:
         """Make this the folder of `plan`, which may extend the one that it has."""
         self.check_usable(plan)
         stored = self.plan() if (self.path / PLAN).exists() else {}
-        if not stored and twin(self.path) != self.path:
-            shutil.rmtree(twin(self.path), ignore_errors=True)  # Left by a run that was deleted.
+        if not stored and local_path(self.path) != self.path:
+            shutil.rmtree(
+                local_path(self.path), ignore_errors=True
+            )  # Left by a run that was deleted.
         if any(stored.get(key) != plan.get(key) for key in ("settings", "jobs")):
             (self.path / METADATA).unlink(missing_ok=True)  # It marks a finished run.
             write_json(self.path / PLAN, {"format_version": FORMAT_VERSION, **plan})
@@ -120,7 +122,7 @@ class RunFolder:
         return self.path / "parts" / f"{job}.{suffix}"
 
     def lock(self, job: str) -> Path:
-        return twin(self.file(job, "lock"))
+        return local_path(self.file(job, "lock"))
 
     def scratch(self, job: str) -> Path:
         return self.path / "scratch" / job

@@ -9,7 +9,7 @@ import pandas as pd
 
 from idood.atomic import write_json
 from idood.errors import InputError
-from idood.local_disk import twin
+from idood.local_disk import local_path
 from idood.results.folder import RunFolder, command_line
 from idood.results.parquet import read_table, write_table
 from idood.results.schema import (
@@ -69,7 +69,7 @@ def _has_weights(table: pd.DataFrame, run: RunFolder) -> np.ndarray:
     ).indices.items():
         trained = "erm" if method in (LABEL_SHIFT, LABEL_SHIFT_ORACLE) else method
         folder = run.models(backbone) / f"{trained}-seed-{seed}"
-        files = [*folder.glob("encoder-*.pt"), *twin(folder).glob("encoder-*.pt")]
+        files = [*folder.glob("encoder-*.pt"), *local_path(folder).glob("encoder-*.pt")]
         if epochs := [int(file.stem.partition("-")[2]) for file in files]:
             is_kept[rows] = table["epoch"].iloc[rows].isin(epochs)
     return is_kept

@@ -9,7 +9,7 @@ import numpy as np
 from idood.data.download import cache_folder
 from idood.data.split import Images
 from idood.data.task import Task
-from idood.local_disk import free_space, twin
+from idood.local_disk import free_space, local_path
 from idood.studies.designs import Design, HeadDesign, Study
 from idood.studies.loading import trains_on_images
 
@@ -52,7 +52,9 @@ def _disk(design: Design, rows: Mapping[str, int], image_bytes: int) -> str:
         n_heads = design.n_seeds * design.heads.epochs * (1 + design.heads.n_heads)
         models = design.n_backbones * (BACKBONE_BYTES + n_heads * HEAD_BYTES)
         needs.append(f"{_size(design.n_backbones * n_rows * FEATURE_BYTES)} of features")
-        where = "" if twin(cache_folder()) == cache_folder() else ", also kept with the results"
+        where = (
+            "" if local_path(cache_folder()) == cache_folder() else ", also kept with the results"
+        )
         needs.append(f"{_size(models)} of backbones and heads{where}")
     else:
         arms = () if isinstance(design, HeadDesign) else design.arms
@@ -60,7 +62,7 @@ def _disk(design: Design, rows: Mapping[str, int], image_bytes: int) -> str:
             needs.append(f"{_size(n_rows * 4_000)} of features for every 1,000 that a model gives")
         if runs := sum(len(arm.trained_methods) * arm.n_seeds for arm in arms if not arm.probe):
             needs.append(f"a few epochs' weights of each of {runs} trained networks")
-    free = _size(free_space(twin(cache_folder())))
+    free = _size(free_space(local_path(cache_folder())))
     return f"Disk, besides the download: {'; '.join(needs)}. The working disk has {free} free."
 
 

@@ -14,7 +14,7 @@ from idood.data.own import read_task
 from idood.data.task import PinnedTask, Task, limited, pin
 from idood.data.wilds_files import Fetch
 from idood.errors import InputError
-from idood.local_disk import stored_or_twin, twin
+from idood.local_disk import local_path, stored_or_local
 from idood.results.folder import RunFolder
 from idood.results.schema import FRONT
 from idood.results.store import load_results, recorded_studies
@@ -63,7 +63,7 @@ def load_logits(
     if split not in found.plan["splits"]:
         raise InputError(f"There is no split {split!r}. Use {', '.join(found.plan['splits'])}.")
     logits_file = found.kept.logits_file(*found.training_run, found.epoch)
-    if stored_or_twin(logits_file).exists() and split != "train":
+    if stored_or_local(logits_file).exists() and split != "train":
         return read_kept(logits_file)[split] + found.linear["offset"]
     cache = found.about.get("features")
     if cache and (cached := read_features(cache, [split])):
@@ -132,7 +132,7 @@ class _Checkpoint:
             )
         kept = KeptModels(run.models(backbone))
         file = kept.linear_file(method, seed, epoch)
-        linear = read_kept(file) if stored_or_twin(file).exists() else None
+        linear = read_kept(file) if stored_or_local(file).exists() else None
         if linear is None or not 0 <= head < len(linear["weight"]):
             raise InputError(
                 f"{run.path} keeps no model for {backbone}, {method}, seed {seed}, head {head}, "
@@ -168,8 +168,11 @@ class _Checkpoint:
         return self._with_weights(encoder, self.kept.encoder_file(*self.training_run, self.epoch))
 
     def _with_weights(self, encoder: Encoder, file: Path) -> Encoder:
-        if not stored_or_twin(file).exists():
-            others = {*file.parent.glob("encoder-*.pt"), *twin(file.parent).glob("encoder-*.pt")}
+        if not stored_or_local(file).exists():
+            others = {
+                *file.parent.glob("encoder-*.pt"),
+                *local_path(file.parent).glob("encoder-*.pt"),
+            }
             epochs = sorted({int(one.stem.split("-")[1]) for one in others})
             raise InputError(
                 f"{file} was not kept. Of a fine-tuned run, only the epochs that a selection rule "

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from idood import __version__
 from idood.atomic import atomic_write
 from idood.errors import DiskFullError, IdoodError
-from idood.local_disk import backed_up, store, twin
+from idood.local_disk import backed_up, local_path, store
 from idood.locks import locked
 from idood.results.folder import RunFolder
 from idood.studies.jobs import HeadJob, MethodJob, Outcome, Workplace
@@ -41,7 +41,7 @@ PACKAGES = (
     "scikit-learn",
     "pillow",
 )
-MOST_STACKED = 128
+MAX_STACKED = 128
 
 
 class Runner:
@@ -101,7 +101,7 @@ class Runner:
                     outcome.attrs["versions"] = _versions()
                     self.folder.write_part(name, outcome)
             if any(isinstance(outcome, pd.DataFrame) for outcome in outcomes):
-                for folder in {scratch, twin(scratch), *map(self.folder.scratch, names)}:
+                for folder in {scratch, local_path(scratch), *map(self.folder.scratch, names)}:
                     shutil.rmtree(folder, ignore_errors=True)
         finished = self.jobs[job]
         if isinstance(finished, HeadJob) and finished.backbone not in self._backbones_left():
@@ -129,7 +129,7 @@ class Runner:
         """The job, and any that can train with it, whose locks are then held too."""
         job, names = self.jobs[name], {name}
         for other in self.jobs.values():
-            if other is not job and job.stacks_with(other) and len(names) < MOST_STACKED:
+            if other is not job and job.stacks_with(other) and len(names) < MAX_STACKED:
                 with suppress(Timeout), ExitStack() as lock:
                     lock.enter_context(locked(self.folder.lock(other.name), wait=False))
                     if self._is_open(other.name):
@@ -142,7 +142,7 @@ class Runner:
         ready = [one for one in self._backbones_left() if isinstance(one, FromFile)]
         place = Workplace(
             self.task,
-            RunFolder(twin(self.folder.path)),
+            RunFolder(local_path(self.folder.path)),
             scratch,
             self.keep_models,
             device,
@@ -162,13 +162,13 @@ class Runner:
     def _store_models(self) -> None:
         """Copy the kept models to the run folder, if they were made apart from it."""
         stored = self.folder.path / "models"
-        if twin(stored) == stored:
+        if local_path(stored) == stored:
             return
-        for file in twin(stored).rglob("[!.]*.*"):
+        for file in local_path(stored).rglob("[!.]*.*"):
             with suppress(FileNotFoundError):  # An epoch that no rule picks has been dropped.
                 state = file, file.stat().st_mtime_ns
                 if state not in self._stored_models and goes_to_small_storage(file):
-                    store(stored / file.relative_to(twin(stored)))
+                    store(stored / file.relative_to(local_path(stored)))
                     self._stored_models.add(state)
 
 

@@ -21,7 +21,7 @@ from idood.data.download import cache_folder
 from idood.data.split import Inputs
 from idood.data.task import PinnedTask
 from idood.errors import DataError
-from idood.local_disk import LOW_ON_SPACE, free_space, stored_or_twin, twin
+from idood.local_disk import LOW_ON_SPACE, free_space, local_path, stored_or_local
 from idood.locks import locked
 from idood.training.backbone import Backbone
 from idood.training.device import describe
@@ -31,7 +31,7 @@ from idood.training.pretrained import Text
 
 FORMAT_VERSION = 1
 FEATURES = "features.npz"
-MOST_IN_ONE_PASS = 4
+MAX_IN_ONE_PASS = 4
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def prepared_inputs(task: PinnedTask, backbone: Backbone, encoder: Encoder) -> M
 
     if not isinstance(encoder, Text):
         return prepare()
-    file = twin(feature_folder(task, backbone)) / "tokens.npz"
+    file = local_path(feature_folder(task, backbone)) / "tokens.npz"
     with locked(file.with_suffix(".lock")):
         if (tokens := _read_arrays(file)) is None:
             tokens = prepare()
@@ -108,14 +108,14 @@ def prepared_inputs(task: PinnedTask, backbone: Backbone, encoder: Encoder) -> M
 
 
 def has_features(task: PinnedTask, backbone: Backbone) -> bool:
-    return stored_or_twin(feature_folder(task, backbone) / FEATURES).exists()
+    return stored_or_local(feature_folder(task, backbone) / FEATURES).exists()
 
 
 def free_local_features(task: PinnedTask, backbone: Backbone) -> None:
     """Delete those that lie apart from the cache, if their disk is low on space."""
     folder = feature_folder(task, backbone)
-    if twin(folder) != folder and free_space(twin(folder)) < LOW_ON_SPACE:
-        for file in twin(folder).glob("*.npz"):
+    if local_path(folder) != folder and free_space(local_path(folder)) < LOW_ON_SPACE:
+        for file in local_path(folder).glob("*.npz"):
             file.unlink(missing_ok=True)
 
 
@@ -124,7 +124,7 @@ def read_features(folder_name: str, splits: Iterable[str]) -> Features | None:
 
 
 def _read(file: Path, names: Iterable[str] | None = None) -> Features | None:
-    for copy in dict.fromkeys([twin(file), file]):
+    for copy in dict.fromkeys([local_path(file), file]):
         if (arrays := _read_arrays(copy, names and [*names, "record"])) is not None:
             record = json.loads(arrays.pop("record").item())
             return Features(arrays, **record)
@@ -150,25 +150,25 @@ def _cached(
 ) -> Features:
     folder = feature_folder(task, backbone)
     with ExitStack() as stack:
-        stack.enter_context(locked(twin(folder) / "lock"))
+        stack.enter_context(locked(local_path(folder) / "lock"))
         if found := _read(folder / file_name):
             return found
-        for leftover in twin(folder).glob(".*.partial"):
+        for leftover in local_path(folder).glob(".*.partial"):
             leftover.unlink()
         encoder, training_seconds = backbone.encoder(task, folder, device, progress)
-        encoders = {twin(folder): encoder}
+        encoders = {local_path(folder): encoder}
         for other in others:
-            if len(encoders) < MOST_IN_ONE_PASS and not has_features(task, other):
+            if len(encoders) < MAX_IN_ONE_PASS and not has_features(task, other):
                 place = feature_folder(task, other)
                 with suppress(Timeout, DataError):  # Its own job will wait, or report the fault.
-                    stack.enter_context(locked(twin(place) / "lock", wait=False))
-                    encoders[twin(place)] = other.encoder(task, place, device, progress)[0]
+                    stack.enter_context(locked(local_path(place) / "lock", wait=False))
+                    encoders[local_path(place)] = other.encoder(task, place, device, progress)[0]
 
         start, arrays = time.perf_counter(), {place: dict[str, Any]() for place in encoders}
         for name, some in inputs(encoder).items():
             for place in encoders:
                 shape = len(some), encoder.width
-                is_own = place == twin(folder)
+                is_own = place == local_path(folder)
                 arrays[place][name] = (
                     np.empty(shape, np.float32) if is_own else _on_disk(place, shape)
                 )
@@ -181,7 +181,7 @@ def _cached(
             with atomic_write(place / file_name) as stream:
                 about = json.dumps({"seconds": seconds, "hardware": hardware})
                 np.savez(stream, record=about, **members)
-        return Features(arrays[twin(folder)], seconds, hardware)
+        return Features(arrays[local_path(folder)], seconds, hardware)
 
 
 def _on_disk(folder: Path, shape: tuple[int, int]) -> np.ndarray:

@@ -17,7 +17,7 @@ from idood.training.heads import HeadSettings, LinearHeads
 from idood.training.pace import already_done, counted
 
 # Bounds on memory, in numbers held at once, which matter when there are many classes.
-MOST_WEIGHTS, MOST_LOGITS = 2**24, 2**21
+MAX_WEIGHTS, MAX_LOGITS = 2**24, 2**21
 
 # Takes a method, a seed and an epoch, and then those heads' weights, with axes (head, class,
 # feature), and their biases, with axes (head, class).
@@ -47,7 +47,7 @@ def run_heads(
     train, evaluate, n_classes = features["train"], Evaluation(task), len(task.classes)
     like = torch.empty(0, dtype=torch.float32, device=device)
     labels = torch.tensor(task.splits["train"].labels, device=device)
-    at_once = max(1, MOST_WEIGHTS // (n_classes * settings.n_heads * train.shape[1]))
+    at_once = max(1, MAX_WEIGHTS // (n_classes * settings.n_heads * train.shape[1]))
     label, parts = f"{method} heads", []
     for start in range(0, len(seeds), at_once):
         some = seeds[start : start + at_once]
@@ -78,6 +78,6 @@ def run_heads(
 
 
 def _logits(heads: LinearHeads, features: Tensor) -> Iterator[Tensor]:
-    size = max(1, MOST_LOGITS // max(heads.bias.numel(), features.shape[1]))
+    size = max(1, MAX_LOGITS // max(heads.bias.numel(), features.shape[1]))
     for part in features.split(size):
         yield heads.logits_to_score(part.to(heads.weight))

@@ -17,13 +17,13 @@ from torch import Tensor
 from idood.analysis.selection import STANDARD_RULES
 from idood.atomic import atomic_write, write_json
 from idood.errors import DataError
-from idood.local_disk import stored_or_twin
+from idood.local_disk import stored_or_local
 from idood.training import saved_state
 from idood.training.fit import Rows
 from idood.training.models import Network
 
 ALWAYS_SMALL = 20 * 10**6  # Bytes of logits an epoch that are kept even if the weights are fewer.
-MOST_ON_DRIVE = 2 * 10**6
+MAX_ON_DRIVE = 2 * 10**6
 _DAMAGE = (EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, pickle.UnpicklingError)
 
 
@@ -112,7 +112,7 @@ class KeptNetwork:
 
 def goes_to_small_storage(file: Path) -> bool:
     """Drive gets each backbone, but no other large file: a study's would fill it."""
-    return file.is_file() and (file.name == "encoder.pt" or file.stat().st_size <= MOST_ON_DRIVE)
+    return file.is_file() and (file.name == "encoder.pt" or file.stat().st_size <= MAX_ON_DRIVE)
 
 
 def _keeps_logits(logits: dict[str, np.ndarray], weights: dict[str, Tensor]) -> bool:
@@ -128,7 +128,7 @@ def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 def read_kept(path: Path) -> Any:
     """Any of the kept files, by its suffix. Both binary kinds are zip files, with checksums."""
-    path = stored_or_twin(path)
+    path = stored_or_local(path)
     try:
         if path.suffix == ".json":
             return json.loads(path.read_bytes())

@@ -50,7 +50,7 @@ _MODELS = [
         "bert-tiny",
         "text",
         partial(pretrained.Text, BERT, add_pooling_layer=False),
-        weights=[BERT, pretrained.MOST_TOKENS],
+        weights=[BERT, pretrained.MAX_TOKENS],
     ),
     Model("yearbook-cnn", "images", encoders.yearbook_cnn),
     Model("bag-of-embeddings", "codes", Bag, Bag.summarise),
@@ -76,7 +76,7 @@ def model_named(name: str, input_kind: InputKind) -> Model:
     elif model is None and input_kind in ("images", "text"):
         make = pretrained.Text if input_kind == "text" else pretrained.hub_image_encoder
         local_files = sorted(path for path in Path(name).glob("*") if path.is_file())
-        weights = [pretrained.MOST_TOKENS, *map(pooch.file_hash, local_files)]
+        weights = [pretrained.MAX_TOKENS, *map(pooch.file_hash, local_files)]
         model = Model(name, input_kind, partial(make, name), weights=weights)
     if model is None or model.input_kind != input_kind:
         fitting = [one.name for one in _MODELS if one.input_kind == input_kind]

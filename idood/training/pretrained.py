@@ -12,7 +12,7 @@ from idood.data.split import Inputs
 from idood.errors import DownloadError, needs_training_extra
 from idood.training.encoders import Encoder, Pixels
 
-MOST_TOKENS = 300
+MAX_TOKENS = 300
 
 
 def is_timm_model(name: str) -> bool:
@@ -80,7 +80,7 @@ class Text(Encoder):
 
     def prepare(self, inputs: Inputs) -> Inputs:
         """Each token's number plus one, which leaves zero for padding."""
-        texts, most = np.asarray(inputs), min(MOST_TOKENS, self.tokenizer.model_max_length)
+        texts, most = np.asarray(inputs), min(MAX_TOKENS, self.tokenizer.model_max_length)
         tokens = np.zeros((len(texts), most), np.int16 if len(self.tokenizer) < 2**15 else np.int32)
         for start in range(0, len(texts), 4096):
             chunk = texts[start : start + 4096].tolist()

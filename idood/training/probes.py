@@ -19,8 +19,8 @@ from idood.training.network_runs import log_ratios
 from idood.training.pace import already_done, counted
 
 # Numbers held at once. A CPU is fastest on batches that fit its cache.
-MOST_GATHERED = {"cpu": 2**20, "other": 2**26}
-MOST_LOGITS = 2**24
+MAX_GATHERED = {"cpu": 2**20, "other": 2**26}
+MAX_LOGITS = 2**24
 
 
 class Probe(NamedTuple):
@@ -104,7 +104,7 @@ class _Stack:
 
     def _gathered(self, values: Tensor, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Some probes' `values` at a time, with their batches' features."""
-        most = MOST_GATHERED.get(rows.device.type, MOST_GATHERED["other"])
+        most = MAX_GATHERED.get(rows.device.type, MAX_GATHERED["other"])
         at_once = max(1, most // (rows.shape[1] * self.features.shape[1]))
         for part, some in zip(values.split(at_once), rows.split(at_once), strict=True):
             yield part, self.features.index_select(0, some.flatten()).view(*some.shape, -1)
@@ -215,5 +215,5 @@ class _Scoring:
 
 
 def _logits(weight: Tensor, bias: Tensor, features: Tensor) -> Iterator[Tensor]:
-    for part in features.split(max(1, MOST_LOGITS // bias.numel())):
+    for part in features.split(max(1, MAX_LOGITS // bias.numel())):
         yield torch.addmm(bias.view(-1, 1), weight.flatten(0, 1), part.T).view(*bias.shape, -1)

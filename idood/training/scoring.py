@@ -11,7 +11,7 @@ from idood.data.split import Split
 from idood.data.task import Task
 from idood.training.tallies import tallies_for
 
-MOST_CLASS_COLUMNS = 10
+MAX_CLASS_COLUMNS = 10
 
 
 class Scorer:
@@ -23,7 +23,7 @@ class Scorer:
         self._by_class = {classes[label]: split.labels == label for label in present}
         self._by_group = split.groups
         self._is_binary = len(classes) == len(present) == 2
-        self._lists_classes = len(classes) <= MOST_CLASS_COLUMNS
+        self._lists_classes = len(classes) <= MAX_CLASS_COLUMNS
 
     def __call__(self, predictions: Any, margins: Any) -> dict[str, np.ndarray]:
         """Arrays or tensors with axes (model, example). A margin is logit 1 minus logit 0."""

@@ -33,7 +33,7 @@ def test_a_long_job_resumes_from_storage_with_all_its_models(local, tmp_path, mo
     whole, epochs, write = run(tmp_path / "whole"), [], saved_state.write
     assert not list(tmp_path.glob("whole/scratch/*"))
     monkeypatch.setattr(local_disk, "SECONDS_BETWEEN_BACKUPS", 0.1)
-    monkeypatch.setattr(local_disk, "MOST_BYTES_AN_HOUR", 10**15)
+    monkeypatch.setattr(local_disk, "MAX_BYTES_PER_HOUR", 10**15)
 
     def write_then_stop(path, content):
         epochs.append(content["epoch"])
@@ -63,7 +63,7 @@ def test_a_long_job_resumes_from_storage_with_all_its_models(local, tmp_path, mo
 
 
 def test_large_weights_last_only_as_long_as_the_local_disk(local, tmp_path, monkeypatch):
-    monkeypatch.setattr(kept, "MOST_ON_DRIVE", 8_000)
+    monkeypatch.setattr(kept, "MAX_ON_DRIVE", 8_000)
     run(tmp_path / "run")
     assert idood.load_classifier(tmp_path / "run", -1).classes
     shutil.rmtree(local)

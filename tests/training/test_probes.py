@@ -37,7 +37,7 @@ def problem(task_of):
     [(2, {}), (3, {"batch_size": 7}), (2, {"optimiser": "SGD", "most_steps": 3})],
 )
 def test_every_method_gives_what_it_gives_alone(problem, tmp_path, monkeypatch, n_classes, changes):
-    monkeypatch.setitem(probes.MOST_GATHERED, "cpu", 300)
+    monkeypatch.setitem(probes.MAX_GATHERED, "cpu", 300)
     (task, features), recipe, kept = problem(n_classes), replace(RECIPE, **changes), {}
     stack = [Probe(name, seed, ADJUSTED * (name == "erm")) for seed, name in enumerate(METHODS)]
 

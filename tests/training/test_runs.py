@@ -34,8 +34,8 @@ def test_each_row_belongs_to_its_seed_head_and_epoch(task_of, monkeypatch, n_cla
     if n_classes == 2:
         assert row["id_auroc"] == pytest.approx(metrics.roc_auc_score(labels, logits.diff()))
     assert ("id_auroc" in row) == (n_classes == 2)
-    monkeypatch.setattr(head_runs, "MOST_WEIGHTS", 1)
-    monkeypatch.setattr(head_runs, "MOST_LOGITS", 500)
+    monkeypatch.setattr(head_runs, "MAX_WEIGHTS", 1)
+    monkeypatch.setattr(head_runs, "MAX_LOGITS", 500)
     pd.testing.assert_frame_equal(sweep(), table)
 
 
