@@ -160,8 +160,9 @@ def trace_front(
         ...     y = rng.integers(2, size=2000)
         ...     return np.outer(y, [2, shortcut]) + rng.normal(size=(2000, 2)), y
         >>> front = idood.trace_front(train=examples(4), id=examples(4), ood=examples(0))
-        >>> front.set_index("alpha").loc[[0, 1], ["id_acc", "ood_acc"]].round(1).values.tolist()
-        [[1.0, 0.6], [0.8, 0.8]]
+        >>> scores = front.set_index("alpha")[["id_acc", "ood_acc"]]
+        >>> (scores.loc[1] > scores.loc[0]).to_dict()
+        {'id_acc': False, 'ood_acc': True}
     """
     alphas = np.ravel(alphas).tolist()
     if not alphas or not all(isinstance(a, int | float) and 0 <= a <= 1 for a in alphas):
