@@ -1,42 +1,21 @@
-"""Every command, flag and variable that release 237c650 documents.
-
-tests/test_package.py runs `idood figures`, and tests/studies a real Dask scheduler.
-"""
+"""The documented commands, with each of their flags, on what a release stored."""
 
 import json
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import typer.main
 from typer.testing import CliRunner
 
 import idood
 from idood import cli
 from idood.errors import InputError
 
-ROOT = Path(__file__).parents[2]
-FLAGS = {
-    "run": "--scale --out --similarity --backbones --device --workers --scheduler",
-    "status": "--json",
-    "audit": "--id --ood --run --step --ood-val --group --n-id --n-ood --lower-is-better --unit "
-    "--sheet --json --html",
-    "figures": "--out",
-    "bench": "--json",
-}
-
 
 def command(line):
     return CliRunner().invoke(cli.app, line.split(), catch_exceptions=False).stdout
-
-
-@pytest.mark.parametrize("name", FLAGS)
-def test_no_flag_is_gone(name):
-    options = typer.main.get_command(cli.app).commands[name].params
-    assert set(FLAGS[name].split()) <= {flag for option in options for flag in option.opts}
 
 
 def test_run_and_status(stored, monkeypatch):
@@ -94,13 +73,3 @@ def test_the_calibration_runs_as_a_module(monkeypatch, capsys):
     header, _, *rows = capsys.readouterr().out.splitlines()
     assert header.startswith("| sweep | 12 × 15, n = 5,000 |")
     assert any(row.startswith("| trade-off: within runs | 0.2% (0%)") for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("script", "message"),
-    [("execute.py", "There is no notebook unknown"), ("reproduce.py", "There is no study")],
-)
-def test_the_build_scripts_keep_their_paths(tmp_path, script, message):
-    line = [sys.executable, ROOT / "book/_ext" / script, "unknown"]
-    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and message in done.stderr

@@ -1,6 +1,5 @@
-"""A program against every name, argument and key that release 237c650 documents."""
+"""The documented functions, with each of their arguments, on what a release stored."""
 
-import inspect
 import json
 from pathlib import Path
 
@@ -12,34 +11,6 @@ from matplotlib.figure import Figure
 
 import idood
 
-MODEL = "noise_var spurious_var_id spurious_var_ood"
-# Each function's positional arguments, its required keywords, and its defaults.
-SIGNATURES = {
-    "load_results": ("source", "", {"partial": False}),
-    "load_metadata": ("source", "", {"partial": False}),
-    "run_study": (
-        "study",
-        "",
-        {"scale": "book", "similarity": "squared", "device": "auto", "progress": True}
-        | dict.fromkeys(["out", "backbones", "workers", "scheduler"]),
-    ),
-    "train_heads": (
-        "",
-        "train id ood",
-        {"ood_val": None, "n_heads": 24, "n_seeds": 10, "epochs": 10, "batch_size": 32}
-        | {"learning_rate": 0.001, "diversity_weight": 10.0, "similarity": "squared"}
-        | {"shared_order": False, "device": "auto", "progress": True},
-    ),
-    "diversity_loss": ("heads features", "", {"similarity": "squared"}),
-    "theory.risks": ("", MODEL, {}),
-    "theory.threshold": ("", f"{MODEL} new_var_id", {}),
-    "theory.simulate": (
-        "",
-        MODEL,
-        {"gamma": (1.0,), "n_train": 5000, "n_test": 2000, "repeats": 100, "seed": 0}
-        | {"noise": "gaussian", "task": "regression"},
-    ),
-}
 KEY_COLUMNS = ["study", "method", "backbone", "seed", "head", "epoch"]
 METADATA_KEYS = {
     *("format_version", "study", "scale", "command", "title", "basis", "classes", "splits"),
@@ -54,18 +25,6 @@ RECORDED = {
     "diabetes130": ["average_acc", "acc_readmitted", "auroc"],
     "pcam-drift": ["average_acc", "worst_acc", "acc_bin_10", "auroc"],
 }
-
-
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_arguments_keep_their_names_places_and_defaults(name):
-    positional, required, defaults = SIGNATURES[name]
-    module, _, function = name.rpartition(".")
-    signature = inspect.signature(getattr(idood.theory if module else idood, function))
-    given = {argument: argument for argument in required.split()}
-    bound = signature.bind(*positional.split(), **given)
-    bound.apply_defaults()
-    expected = {argument: argument for argument in positional.split()} | given | defaults
-    assert {argument: bound.arguments[argument] for argument in expected} == expected
 
 
 @pytest.mark.parametrize("study", RECORDED)

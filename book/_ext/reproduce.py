@@ -1,8 +1,0 @@
-"""An earlier path of book/scripts/reproduce.py, which keeps working."""
-
-import subprocess
-import sys
-from pathlib import Path
-
-script = Path(__file__).resolve().parents[1] / "scripts/reproduce.py"
-sys.exit(subprocess.call([sys.executable, script, *sys.argv[1:]]))
