@@ -11,19 +11,14 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
-from idood.data import diabetes, imdb, published
 from idood.data.download import cache_folder, find_local
-from idood.data.github import GitHubFiles
-from idood.data.split import Split
-from idood.data.task import PinnedTask
+from idood.data.github import CHECKSUMS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 USER_CACHE = cache_folder()
-SOURCES = [diabetes.SOURCE, imdb.SOURCE, *vars(published).values()]
-NEEDED = {one.folder: list(one.sha256) for one in SOURCES if isinstance(one, GitHubFiles)}
-NEEDED["arxiv-archive"] = ["titles.parquet"]
+NEEDED = [*CHECKSUMS.read_text().split()[1::2], "arxiv-archive/titles.parquet"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +37,8 @@ def real_data():
             patch.setenv("IDOOD_CACHE", str(USER_CACHE))
             folder = find_local(name)
         # A download that failed or was stopped leaves a folder with only some of its files.
-        if folder is None or not all((folder / file).exists() for file in NEEDED.get(name, [])):
+        files = [file for file in NEEDED if file.startswith(f"{name}/")]
+        if folder is None or not all((folder.parent / file).exists() for file in files):
             stop = pytest.fail if os.environ.get("IDOOD_REQUIRE_DATA") else pytest.skip
             stop(f"needs the {name} data, whole, under IDOOD_DATA or in the cache")
         return folder.resolve()
@@ -91,6 +87,9 @@ def hosts(monkeypatch):
 @pytest.fixture(scope="session")
 def tiny_task():
     """Eight 32-pixel images a split: dark ones are class 0 and light ones class 1."""
+    from idood.data.split import Split
+    from idood.data.task import PinnedTask
+
     rng, labels, splits = np.random.default_rng(0), np.arange(8) % 2, {}
     for split in ("train", "id", "ood", "ood_val"):
         pixels = rng.integers(0, 128, (8, 32, 32, 3)) + 127 * labels[:, None, None, None]
@@ -106,6 +105,8 @@ def tiny_task():
 @pytest.fixture(scope="session")
 def task_of():
     """Makes a task from (inputs, labels) for each split, or from one pair for all four."""
+    from idood.data.split import Split
+    from idood.data.task import PinnedTask
 
     def make(*pairs, **fields):
         pairs = pairs * 4 if len(pairs) == 1 else pairs

@@ -1,7 +1,6 @@
 """Titles of arXiv papers from 2007 to 2019, to be sorted into their primary categories."""
 
 import hashlib
-import lzma
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pooch
 from tqdm import tqdm
 
 from idood.atomic import atomic_write
-from idood.data.download import download, download_target, find_local
+from idood.data.download import download, download_target, find_local, reading
 from idood.data.github import GitHubFiles
 from idood.data.periods import early_and_late, year_groups
 from idood.data.split import Split
@@ -19,9 +18,7 @@ from idood.errors import DataError
 from idood.locks import locked
 
 SOURCE = GitHubFiles(
-    "arxiv-archive",
-    "staeiou/arxiv_archive",
-    "f043eb1d71da6ed2fb9eac63ab8707359ff606ea",
+    "arxiv-archive", "staeiou/arxiv_archive", "f043eb1d71da6ed2fb9eac63ab8707359ff606ea"
 )
 # The archive's 48 largest category files are left out, to keep the download small.
 _SUBJECTS = {
@@ -79,10 +76,8 @@ def titles_of(files: dict[str, Path]) -> pd.DataFrame:
     """The table of titles, from each category's file."""
     identity, parts = ["arxiv_id", "categories", *COLUMNS], []
     for category, path in files.items():
-        try:
+        with reading(path):
             rows = pd.read_csv(path, sep="\t", usecols=identity, dtype=str, keep_default_na=False)
-        except (EOFError, lzma.LZMAError, ValueError) as error:
-            raise DataError(f"{path} is damaged: {error}. Delete it, and run again.") from error
         parts.append(rows[(rows["primary_cat"] == category) & (rows["created"] >= "2007")])
     table = pd.concat(parts).drop_duplicates(identity).sort_values(["created", "arxiv_id"])
     table["title"] = [" ".join(title.split()) for title in table["title"]]
@@ -93,15 +88,12 @@ def _titles(progress: bool) -> pd.DataFrame:
     supplied = find_local("arxiv-archive/titles.parquet", _is_whole)
     path = supplied or download_target("arxiv-archive/titles.parquet")
     if not supplied:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path.with_suffix(".lock")):
             table = titles_of(_category_files(progress))
             with atomic_write(path) as stream:
                 table.to_parquet(stream, index=False)
-    try:
+    with reading(path, "Move it away, and it will be built again."):
         return pd.read_parquet(path, columns=COLUMNS)
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path} is damaged. Move it away, and it will be built again.") from error
 
 
 def _is_whole(path: Path) -> bool:

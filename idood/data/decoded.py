@@ -5,6 +5,7 @@ import itertools
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,43 +15,41 @@ from tqdm import tqdm
 
 from idood.atomic import atomic_write, room_for
 from idood.data.download import cache_folder
-from idood.data.split import Images, PackedImages
+from idood.data.images import Images, PackedImages
 from idood.data.task import PinnedTask
 from idood.errors import DataError, DiskFullError
 from idood.local_disk import free_space, local_path
 from idood.locks import locked
 
-AT_ONCE = 256
+BATCH_SIZE = 256
 JPEG = b"\xff\xd8"
 
 
 def decoded(task: PinnedTask, progress: bool) -> PinnedTask:
     """`task` with each split's images decoded, if there is room, so that batches are only copied.
 
-    `PackedImages` must be, and they then give the task a digest that is the same for every source.
+    `PackedImages` are always decoded, and give the task a digest that is the same for any source.
     """
-    images = {name: one.inputs for name, one in task.splits.items()}
-    splits, train = dict(task.splits), images["train"]
+    splits, train = dict(task.splits), task.splits["train"].inputs
+    lazy = {
+        name: split.inputs for name, split in splits.items() if isinstance(split.inputs, Images)
+    }
     if isinstance(train, Images) and train.pixels is not None:
         return task
     if isinstance(train, PackedImages):
-        keys = np.unique(np.concatenate([one.keys for one in images.values()]))  # type: ignore[union-attr]
+        keys = np.unique(np.concatenate([images.keys for images in lazy.values()]))
         whole = replace(train, keys=keys)  # All the splits take one pass over the source.
         pixels, checksums = _array(whole, whole.source.identity(keys), train.shape, progress)
-        for name, one in images.items():
-            assert isinstance(one, Images)
-            inputs = replace(one, pixels=pixels, places=keys.searchsorted(one.keys))
+        for name, images in lazy.items():
+            inputs = replace(images, pixels=pixels, places=keys.searchsorted(images.keys))
             splits[name] = replace(splits[name], inputs=inputs)
         content = hashlib.sha256(checksums.astype("<u4").tobytes()).hexdigest()
         return replace(task, splits=splits, source_digest=content)
-    for name, one in images.items():
-        if isinstance(one, Images):
-            try:
-                shape = np.asarray(one[np.arange(1)]).shape[1:]
-                pixels, _ = _array(one, f"{task.digest()} {name}", shape, progress)
-            except DiskFullError:
-                continue  # They are then read from their files in every epoch.
-            inputs = replace(one, pixels=pixels, places=np.arange(len(one)))
+    for name, images in lazy.items():
+        with suppress(DiskFullError):  # They are then read from their files in every epoch.
+            shape = np.asarray(images[np.arange(1)]).shape[1:]
+            pixels, _ = _array(images, f"{task.digest()} {name}", shape, progress)
+            inputs = replace(images, pixels=pixels, places=np.arange(len(images)))
             splits[name] = replace(splits[name], inputs=inputs)
     return replace(task, splits=splits)
 
@@ -66,13 +65,13 @@ def _array(
         checks = _checks(folder / "checksums.npy", len(images))
         file = folder / "pixels.uint8"
         file.touch()
-        missing = _unsound_rows(file, size, checks[:, 0], progress)
+        missing = _damaged_rows(file, size, checks[:, 0], progress)
         if (needed := len(missing) * size) > free_space(folder):
             raise DiskFullError(
                 f"The decoded images need {needed / 1e9:.1f} GB more in {folder.parent}. Free some "
                 "space, or set IDOOD_CACHE to a folder on a larger disk."
             )
-        # Not through the map, where a full disk would end the process without a word.
+        # We do not write through the memory map, where a full disk would kill the process.
         with file.open("r+b") as stream:
             bar = {"total": len(missing), "unit": "image", "leave": False, "delay": 1}
             found = _decode(images, missing, shape)
@@ -95,25 +94,25 @@ def _checks(path: Path, n_images: int) -> np.ndarray:
     return np.load(path, "r+")
 
 
-def _unsound_rows(file: Path, size: int, expected: np.ndarray, progress: bool) -> np.ndarray:
+def _damaged_rows(file: Path, size: int, expected: np.ndarray, progress: bool) -> np.ndarray:
     with file.open("rb") as stream:
         rows = tqdm(expected, "checking images", disable=not progress, leave=False, delay=2)
-        is_sound = [
+        is_intact = [
             len(row := stream.read(size)) == size and zlib.crc32(row) == checksum
             for checksum in rows
         ]
-    return np.flatnonzero(np.logical_not(is_sound))
+    return np.flatnonzero(np.logical_not(is_intact))
 
 
 def _decode(
     images: Images, rows: np.ndarray, shape: tuple[int, ...]
 ) -> Iterator[tuple[int, bytes, int]]:
-    def one(found: tuple[int, Any]) -> tuple[int, bytes, int]:
+    def decode_row(found: tuple[int, Any]) -> tuple[int, bytes, int]:
         position, content = found
-        pixels = some.read_one(position, content)
+        pixels = wanted.read_row(position, content)
         if pixels.shape != shape:
             raise DataError(
-                f"Image {some.keys[position]} has the shape {pixels.shape}, and not {shape}. "
+                f"Image {wanted.keys[position]} has the shape {pixels.shape}, and not {shape}. "
                 "Restore it."
             )
         # JPEG decoders round differently, whereas a lossless file may have been packed anew.
@@ -123,8 +122,8 @@ def _decode(
 
     if not len(rows):
         return
-    some = images[rows]
-    contents = some.contents()
+    wanted = images[rows]
+    contents = wanted.contents()
     with ThreadPoolExecutor(2) as pool:
-        while batch := list(itertools.islice(contents, AT_ONCE)):
-            yield from pool.map(one, batch)
+        while batch := list(itertools.islice(contents, BATCH_SIZE)):
+            yield from pool.map(decode_row, batch)

@@ -14,11 +14,6 @@ SOURCE = GitHubFiles(
     "diabetes130",
     "kenza-ily/24UCL_HospitalReadmissionPred-DiabeticPatients",
     "2c6bea9383e8a69fec8d92b395826fefc9e9492d",
-    {
-        "dataset_diabetes.zip": (
-            "003e1c5b8aec71acea6294d3d93694137794530e2e2204964902acb5007a84e4"
-        ),
-    },
 )
 (FILE,) = SOURCE.sha256
 CLASSES = ("not_readmitted", "readmitted")

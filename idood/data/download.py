@@ -1,24 +1,28 @@
-"""Where datasets live, and the one route by which a file gets there."""
+"""Where datasets are kept, and how a file is downloaded and verified."""
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 import pooch
+import requests
+from tqdm import tqdm
 
 from idood.atomic import room_for
-from idood.errors import DataError, DiskFullError, DownloadError
+from idood.errors import DataError, DiskFullError, DownloadError, IdoodError
 from idood.local_disk import local_path
 from idood.locks import locked
 
 # Fetches a URL into a file, carrying on from whatever an earlier call left behind.
 Transfer = Callable[[str, Path], object]
+MAX_ATTEMPTS = 4
 
 
 def cache_folder() -> Path:
-    """For downloads and features: `IDOOD_CACHE`, or else the user's cache folder."""
+    """The folder for downloads and features: `IDOOD_CACHE`, or else the user's cache folder."""
     return Path(os.environ.get("IDOOD_CACHE") or platformdirs.user_cache_dir("idood")).expanduser()
 
 
@@ -92,10 +96,41 @@ def download(
 
 
 def resumable_http(url: str, path: Path) -> None:
-    """A `Transfer` by the hub's client, which starts over if the server cannot send a range."""
-    from huggingface_hub.file_download import http_get  # In the train extra only.
+    """A `Transfer` that carries on after a lost connection, or starts over if the server must."""
+    for _ in range(MAX_ATTEMPTS - 1):
+        with suppress(requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
+            return _fetch_rest(url, path)
+    _fetch_rest(url, path)
 
-    with path.open("ab") as stream:
-        # Asking again for the last byte keeps the range valid if the file is already whole.
-        stream.seek(stream.truncate(max(0, stream.tell() - 1)))
-        http_get(url, stream, resume_size=stream.tell())
+
+def _fetch_rest(url: str, path: Path) -> None:
+    # Asking again for the last byte keeps the range valid if the file is already whole.
+    start = max(0, path.stat().st_size - 1) if path.exists() else 0
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    with requests.get(url, headers=headers, stream=True, timeout=60) as response:
+        if start and response.status_code in (400, 416):  # CodaLab refuses an open-ended range.
+            path.unlink()
+            return _fetch_rest(url, path)
+        response.raise_for_status()
+        start = start if response.status_code == 206 else 0
+        size = int(response.headers.get("Content-Length", 0))
+        bar = tqdm(initial=start, total=size and start + size, unit="B", unit_scale=True, delay=2)
+        with path.open("ab") as stream, bar:
+            stream.truncate(start)
+            for chunk in response.iter_content(2**16):
+                bar.update(stream.write(chunk))
+
+
+@contextmanager
+def reading(
+    path: Path, remedy: str = "Restore its files, or move it away to download it again."
+) -> Iterator[None]:
+    """Report whatever parsing a dataset's file raises as a `DataError` that names the file."""
+    try:
+        yield
+    except (IdoodError, MemoryError):
+        raise
+    except Exception as error:  # Each format's library has errors of its own.
+        raise DataError(
+            f"Cannot read {path} ({type(error).__name__}: {error}). {remedy}"
+        ) from error

@@ -1,7 +1,7 @@
 """Files of a GitHub repository at a fixed commit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import pooch
@@ -10,16 +10,22 @@ from idood.data.download import download, download_target, supplied_copy
 from idood.errors import DataError
 
 HOST = "https://raw.githubusercontent.com"
+CHECKSUMS = Path(__file__).with_name("github.sha256")
 
 
 @dataclass(frozen=True)
 class GitHubFiles:
-    """`folder` is where the files lie under `IDOOD_DATA` or in the cache, at their own paths."""
+    """The files keep their own paths, inside `folder` under `IDOOD_DATA` or in the cache."""
 
     folder: str
     repository: str
     commit: str
-    sha256: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def sha256(self) -> dict[str, str]:
+        """The checksum of each file that we use, in the order of their paths."""
+        listed = re.findall(rf"(\w+)  {self.folder}/(.+)", CHECKSUMS.read_text())
+        return {file: checksum for checksum, file in listed}
 
     def url(self, file: str) -> str:
         return f"{HOST}/{self.repository}/{self.commit}/{file}"

@@ -1,46 +1,44 @@
-"""Three places from which a dataset's image files are read, without unpacking any."""
+"""Reading a dataset's images from a folder, an archive or Parquet files, without unpacking."""
 
 import gzip
 import hashlib
 import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
-import pyarrow
 from pyarrow import parquet
 from tqdm import tqdm
 
 from idood.atomic import atomic_write
+from idood.data.download import reading
 from idood.errors import DataError
 
 METADATA = "metadata.csv"
-# From a dataset's own columns to ours, which are indexed by names that every source shares.
+# Converts a source's own table to ours, which is indexed by names that every source shares.
 Describe = Callable[[pd.DataFrame], pd.DataFrame]
-_BAD_TABLE = (OSError, KeyError, TypeError, ValueError, pyarrow.ArrowException)
 
 
 class Folder:
-    """Laid out as the official archive is. `describe` gives each image's `file`."""
+    """A folder with the layout of the official archive. `describe` gives each image's `file`."""
 
     def __init__(self, path: Path, describe: Describe) -> None:
         self.path = path
-        with _readable(path):
+        with reading(path):
             self.table = describe(pd.read_csv(path / METADATA))
 
     def identity(self, names: np.ndarray) -> str:
         state = hashlib.sha256(bytes(self.path.resolve()))
-        with _readable(self.path):
+        with reading(self.path):
             for file in self.table.loc[names, "file"]:
                 facts = (self.path / file).stat()
                 state.update(b"%d %d," % (facts.st_size, facts.st_mtime_ns))
         return state.hexdigest()
 
     def files(self, names: np.ndarray) -> Iterator[tuple[int, bytes]]:
-        with _readable(self.path):
+        with reading(self.path):
             for position, file in enumerate(self.table.loc[names, "file"]):
                 yield position, (self.path / file).read_bytes()
 
@@ -55,7 +53,7 @@ class Archive:
             for _, content in self._members([METADATA]):
                 with atomic_write(copy) as stream:
                     stream.write(content)
-        with _readable(copy):
+        with reading(copy):
             self.table = describe(pd.read_csv(copy))
 
     def identity(self, names: np.ndarray) -> str:
@@ -98,7 +96,7 @@ class Shards:
     def __init__(self, splits: dict[Path, str], describe: Describe) -> None:
         self.paths, tables = list(splits), []
         for number, (path, split) in enumerate(splits.items()):
-            with _readable(path), parquet.ParquetFile(path) as shard:
+            with reading(path), parquet.ParquetFile(path) as shard:
                 rows = describe(small_columns(shard, range(shard.num_row_groups), split))
             tables.append(rows.assign(shard=number, row=np.arange(len(rows))))
         self.table = pd.concat(tables)
@@ -110,7 +108,7 @@ class Shards:
         wanted = self.table.loc[names].assign(position=np.arange(len(names)))
         for number, rows in wanted.groupby("shard"):
             path, positions = self.paths[number], dict(rows[["row", "position"]].to_numpy())
-            with _readable(path), parquet.ParquetFile(path) as shard:
+            with reading(path), parquet.ParquetFile(path) as shard:
                 start = 0
                 for batch in shard.iter_batches(256, columns=["image.bytes"], use_threads=False):
                     for row, content in enumerate(batch["image"].field("bytes"), start):
@@ -127,14 +125,3 @@ def small_columns(shard: parquet.ParquetFile, groups: Iterable[int], split: str)
 
 def _names_and_sizes(paths: list[Path]) -> str:
     return str([(path.parent.name, path.name, path.stat().st_size) for path in paths])
-
-
-@contextmanager
-def _readable(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _BAD_TABLE as error:
-        raise DataError(
-            f"Cannot read the dataset in {path} ({type(error).__name__}: {error}). Restore its "
-            "files, or move it away to download it again."
-        ) from error

@@ -15,26 +15,6 @@ SOURCE = GitHubFiles(
     "counterfactual-imdb",
     "acmi-lab/counterfactually-augmented-data",
     "6f232a1d2a11462a30ce08fb4825b734ab30828e",
-    {
-        "sentiment/new/dev.tsv": (
-            "69f559bfbf9eb2e0545d2d2f14482a699ec81f94e2bca110e4fa15670fdf78e6"
-        ),
-        "sentiment/new/test.tsv": (
-            "28d32ca405131d87ef095109cc1764d6e917a3df63584b2f16e9465020b7f29d"
-        ),
-        "sentiment/new/train.tsv": (
-            "c9f65a2425e9aa358082040961d9d0e215fb8631b85242cbb410b82f9c62c0d4"
-        ),
-        "sentiment/orig/dev.tsv": (
-            "d7b815d31ddc6eed7bdeb9dc78e18db88ebb22dd347cf72cc797791edfd7bab0"
-        ),
-        "sentiment/orig/test.tsv": (
-            "35e8fab251220685ae47f95ef86bad1fd7fa0017a6ce4afe803ab18a71ff61ff"
-        ),
-        "sentiment/orig/train.tsv": (
-            "adccf2763b67ddbfbd4571b7ee96c9bb689e98c4295e779151148c014b2b1050"
-        ),
-    },
 )
 CLASSES = ("negative", "positive")
 HELD_OUT_SHARE = 0.2

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pooch
 
-from idood.data.download import find_local
+from idood.data.download import find_local, reading
 from idood.data.periods import early_and_late
 from idood.data.split import Split
 from idood.data.task import PinnedTask
@@ -104,14 +104,10 @@ def _joined(rows: pd.DataFrame, longer: pd.Series | bool) -> pd.Series:
 
 def _read(path: Path, name: str) -> pd.DataFrame:
     text = {"icd_code": str, "anchor_year_group": str}
-    try:
+    with reading(path, f"It is not MIMIC-IV's {name} table, or is damaged. Download it again."):
         # As a number, a spreadsheet's date would pass for a moment in 1970.
         table = pd.read_csv(path, usecols=TABLES[name], dtype=text | {"admittime": str}).dropna()
         for column in table.columns.difference(list(text)):
             convert = pd.to_datetime if column == "admittime" else pd.to_numeric
             table[column] = convert(table[column])
-    except (OSError, EOFError, ValueError) as error:
-        raise DataError(
-            f"{path} is not MIMIC-IV's {name} table, or is damaged: {error}. Download it again."
-        ) from error
     return table

@@ -9,8 +9,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from idood.data import pcam_files
+from idood.data.images import Images, read_image
 from idood.data.periods import early_and_late
-from idood.data.split import Images, Split, balanced_rows, crossed, read_image
+from idood.data.split import Split, balanced_rows, crossed
 from idood.data.stain import colour_shares, stain_groups
 from idood.data.task import PinnedTask
 

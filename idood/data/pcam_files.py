@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from idood.data.download import download, download_target, supplied_copy
+from idood.data.download import download, download_target, reading, supplied_copy
 from idood.errors import DataError
 from idood.locks import locked
 
@@ -32,7 +32,6 @@ def fetch(*, progress: bool = True) -> tuple[Path, dict[str, str]]:
         remedy = f"Restore it from {URL}, or move it away to have it downloaded (about 120 MB)."
         return root, _verified_hashes(root, remedy)
     root = download_target("pcam")
-    root.parent.mkdir(parents=True, exist_ok=True)
     with locked(root.with_suffix(".lock")):
         if root.exists():
             try:
@@ -60,10 +59,8 @@ def _download(root: Path, progress: bool) -> dict[str, str]:
 def _verified_hashes(root: Path, remedy: str) -> dict[str, str]:
     found = (path.relative_to(root).as_posix() for path in root.glob("data/*/*/*.jpg"))
     names = sorted(name for name in found if _PATCH.fullmatch(name))
-    try:
+    with reading(root, remedy):
         hashes = {name: hashlib.sha256((root / name).read_bytes()).hexdigest() for name in names}
-    except OSError as error:
-        raise DataError(f"Cannot read {error.filename}: {error.strerror}. {remedy}") from error
     listing = "".join(f"{digest}  {name}\n" for name, digest in hashes.items())
     if len(names) != N_PATCHES:
         raise DataError(f"{root} has {len(names):,} patches, and not {N_PATCHES:,}. {remedy}")

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.linalg import sqrtm
 
-from idood.data.split import Images, Inputs
+from idood.data.images import Images
+from idood.data.split import Inputs
 from idood.data.stain import OPTICAL_DENSITY, TISSUE_DENSITY
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 
 TISSUE_DENSITY = 0.25
-LEAST_TISSUE = 0.10
-LEAST_POSTERIOR = 0.9
+MIN_TISSUE = 0.10
+MIN_POSTERIOR = 0.9
 
 OPTICAL_DENSITY = -np.log((np.arange(256) + 1) / 256)
 
@@ -14,7 +14,7 @@ def colour_shares(image: np.ndarray) -> np.ndarray:
     """The red, green and blue shares of the tissue's optical density; NaN if nearly empty."""
     density = OPTICAL_DENSITY[image.reshape(-1, 3)]
     tissue = density.mean(axis=1) > TISSUE_DENSITY
-    if tissue.mean() < LEAST_TISSUE:
+    if tissue.mean() < MIN_TISSUE:
         return np.full(3, np.nan)
     mean = density[tissue].mean(axis=0)
     return mean / mean.sum()
@@ -31,6 +31,6 @@ def stain_groups(shares: np.ndarray, *, fit_on: np.ndarray) -> np.ndarray:
     purple = mixture.predict_proba(shares[has_tissue, 1:])[:, mixture.means_[:, 1].argmin()]
     groups = np.full(len(shares), "", dtype=object)
     groups[has_tissue] = np.select(
-        [purple > LEAST_POSTERIOR, 1 - purple > LEAST_POSTERIOR], ["purple", "pink"], ""
+        [purple > MIN_POSTERIOR, 1 - purple > MIN_POSTERIOR], ["purple", "pink"], ""
     )
     return groups

@@ -1,4 +1,4 @@
-"""The one shape that every dataset takes."""
+"""A task, which is a dataset with its splits, and the digest that identifies its data."""
 
 import hashlib
 import os
@@ -6,26 +6,25 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from idood.data.split import InputKind, Split, fingerprints
-from idood.errors import DataError
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The folder or file that a task was read from, and the keywords that it was read with."""
-
-    path: str
-    options: dict[str, Any]
+from idood.data.duplicates import fingerprints, rows_repeat_by_chance, without_duplicates
+from idood.data.images import FLATTENED, ImageFiles
+from idood.data.own.arrays import read_arrays
+from idood.data.own.examples import Origin
+from idood.data.own.folder import read_folder
+from idood.data.own.table import read_table
+from idood.data.split import InputKind, Split
+from idood.errors import DataError, InputError
 
 
 @dataclass(frozen=True)
 class Published:
-    """The size of a dataset of images, as is known before it is downloaded."""
+    """The size of a dataset of images, as it is known before it is downloaded."""
 
     rows: dict[str, int]
     side: int
@@ -99,9 +98,7 @@ class Task:
             >>> idood.Task.from_folder("pictures", split_names={"val": "id", "test": "ood"})
             pictures: images; 2 classes (blue, red); train 2, id 2, ood 2
         """
-        from idood.data.own.folder import folder_task
-
-        return folder_task(path, dict(split_names or {}), image_size, title)
+        return Task(**read_folder(path, dict(split_names or {}), image_size, title))
 
     @staticmethod
     def from_table(
@@ -123,7 +120,8 @@ class Task:
             split: The column that names each row's split.
             group: A column of groups, such as the site. Each class × group is scored by itself.
             input: Columns of numbers, columns of text, or one column of paths to images, which
-                start from the file's folder. By default all the other columns.
+                start from the file's folder. By default, all the other columns are used,
+                except for any copy of the label.
             split_names: As in `from_folder`.
             image_size: As in `from_folder`.
             title: The study's name; by default the file's.
@@ -143,10 +141,9 @@ class Task:
             >>> idood.Task.from_table(table, label="ill", split="part")
             own-data: numbers from dose; 2 classes (no, yes); train 2, id 2, ood 2
         """
-        from idood.data.own.table import table_task
-
-        columns = {"label": label, "split": split, "group": group, "input": input}
-        return table_task(table, columns, dict(split_names or {}), image_size, title)
+        inputs = list(input) if input is not None and pd.api.types.is_list_like(input) else input
+        roles = {"label": label, "split": split, "group": group, "input": inputs}
+        return Task(**read_table(table, roles, dict(split_names or {}), image_size, title))
 
     @staticmethod
     def from_arrays(*, title: str = "own-data", **splits: Sequence[Any]) -> "Task":
@@ -168,9 +165,15 @@ class Task:
             >>> idood.Task.from_arrays(**{n: (part, part[:, 0] > 0) for n, part in zip(names, x)})
             own-data: numbers; 2 classes (0, 1); train 50, id 50, ood 50, ood_far 50
         """
-        from idood.data.own.arrays import array_task
+        given = {name: split for name, split in splits.items() if split is not None}
+        return Task(**read_arrays(given, title))
 
-        return array_task(splits, title)
+    def scored_rows(self, split: str) -> np.ndarray:
+        """A mask of the split's examples that a run scores, which `load_logits` gives a row each.
+
+        It is false for duplicates of training examples, and of those of a related split.
+        """
+        return pd.Index(self.splits[split].names).isin(pin(self)[0].splits[split].names)
 
     def __repr__(self) -> str:
         def some(names: Sequence[str]) -> str:
@@ -189,9 +192,9 @@ class Task:
 class PinnedTask(Task):
     """A task whose inputs follow from `source_digest` and the names of its examples.
 
-    Only such a task has cached features. A loader makes one from the checksums of the files that it
-    has verified, `pin` from the inputs themselves, and `decoded` from packed images. A dataset that
-    comes in several forms names its `form`, as `Fetch` does.
+    Features are cached under its digest. A loader takes `source_digest` from the checksums of the
+    files that it has verified, `pin` from the inputs themselves, and `decoded` from packed images.
+    A dataset that comes in several forms names its `form`, as in `Fetch`.
     """
 
     source_digest: str
@@ -229,14 +232,52 @@ class PinnedTask(Task):
         return self.flagged("; ".join(faults)) if faults else self
 
 
-def pin(task: Task, progress: bool = False) -> tuple[PinnedTask, dict[str, list[bytes]]]:
-    """`task` with a digest of its inputs as they are now, and the hash of each example by split."""
+def read_task(path: str | os.PathLike[str], **options: Any) -> Task:
+    """Call `Task.from_folder` or `Task.from_table`, with the options that are not None."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if Path(path).expanduser().is_dir():
+        if given := [name for name in ("label", "split", "group", "input") if name in options]:
+            raise InputError(f"{path} is a folder of images, not a table. Leave out --{given[0]}.")
+        return Task.from_folder(path, **options)
+    if not {"label", "split"} <= options.keys():
+        raise InputError(
+            f"Name the columns of {path} with --label and --split, or in Python with "
+            "idood.Task.from_table."
+        )
+    return Task.from_table(path, **options)
+
+
+def feature_task(splits: Mapping[str, Any], title: str) -> Task:
+    """Like `Task.from_arrays`, but its inputs are tensors of features, on any device."""
+    return Task(**read_arrays(splits, title, as_tensors=True))
+
+
+def pin(
+    task: Task, progress: bool = False, *, keep_duplicates: bool = False
+) -> tuple[PinnedTask, list[str]]:
+    """A user's task as a run sees it, and a message about each set of duplicates that it lost.
+
+    Its digest covers every input as it is now. Release 02e49e4 scored duplicates, so the digest in
+    one of its run folders may need `keep_duplicates`.
+    """
     hashes = {name: fingerprints(split.inputs, progress) for name, split in task.splits.items()}
     state = hashlib.sha256(repr((task.input_kind, task.input_columns, task.classes)).encode())
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
-    given = {one.name: getattr(task, one.name) for one in fields(Task)}
-    return PinnedTask(**given, source_digest=state.hexdigest()), hashes
+    splits, messages = dict(task.splits), list[str]()
+    if task.input_kind == "numbers" and rows_repeat_by_chance(splits, hashes):
+        if progress:
+            print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)
+    elif not keep_duplicates:
+        splits, messages = without_duplicates(splits, hashes)
+    for name, split in splits.items():
+        if isinstance(split.inputs, ImageFiles):
+            counts = split.inputs.count_altered(progress)
+            splits[name] = replace(split, altered={**split.altered, **counts})
+    if any(FLATTENED in split.altered for split in splits.values()):
+        state.update(b"flattened")  # Features that were cached without a background are not reused.
+    given = {item.name: getattr(task, item.name) for item in fields(Task)} | {"splits": splits}
+    return PinnedTask(**given, source_digest=state.hexdigest()), messages
 
 
 def limited(task: PinnedTask, train_rows: int | None, evaluation_rows: int | None) -> PinnedTask:

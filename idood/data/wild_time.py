@@ -11,11 +11,10 @@ import h5py
 import numpy as np
 import pooch
 
-from idood.data.download import download, download_target, find_local
+from idood.data.download import download, download_target, find_local, reading
 from idood.data.periods import early_and_late, year_groups
 from idood.data.split import InputKind, Split
 from idood.data.task import PinnedTask
-from idood.errors import DataError
 
 DRIVE = "https://drive.google.com/uc?id="
 
@@ -42,21 +41,9 @@ class Dataset:
             or find_local(f"wild-time/{self.name}.pkl")
             or self._download(progress)
         )
-        try:
+        with reading(path, f"Move it away, and {self.name}.hdf5 will be downloaded."):
             blocks = list(self._hdf5(path) if path.suffix == ".hdf5" else self._pickle(path))
             years, held_out, inputs, labels = map(np.concatenate, zip(*blocks, strict=True))
-        except (
-            OSError,
-            EOFError,
-            KeyError,
-            ValueError,
-            TypeError,
-            pickle.UnpicklingError,
-        ) as error:
-            raise DataError(
-                f"{path} is damaged, or is not Wild-Time's file: {error}. Move it away, and "
-                f"{self.name}.hdf5 will be downloaded."
-            ) from error
         periods = (years - self.first_ood_year) // self.years_per_group
         whole = Split(
             names=np.arange(len(years)).astype(str).astype(object),
@@ -97,10 +84,8 @@ class Dataset:
         def from_drive(url: str, path: Path) -> None:
             gdown.download(url, str(path), quiet=not progress, resume=True, use_cookies=False)
 
-        target, checksum = (
-            download_target(f"wild-time/{self.name}.hdf5"),
-            f"blake2b:{self.checksum}",
-        )
+        target = download_target(f"wild-time/{self.name}.hdf5")
+        checksum = f"blake2b:{self.checksum}"
         return download(DRIVE + self.drive_id, target, checksum=checksum, resumable=from_drive)
 
 
@@ -116,13 +101,8 @@ def _block(year: int, held_out: bool, inputs: Any, labels: Any) -> tuple[np.ndar
         if inputs.ndim == 3 or inputs.shape[1:2] == (1,):
             inputs = inputs.reshape(len(inputs), *inputs.shape[-2:], 1)
         inputs = inputs.astype(np.uint8)
-    rows = len(labels)
-    return (
-        np.full(rows, year),
-        np.full(rows, held_out),
-        inputs,
-        np.asarray(labels, np.int64).ravel(),
-    )
+    labels = np.asarray(labels, np.int64).ravel()
+    return np.full(len(labels), year), np.full(len(labels), held_out), inputs, labels
 
 
 def _is_whole(path: Path) -> bool:

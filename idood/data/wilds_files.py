@@ -30,7 +30,8 @@ class Fetch:
 
     The form "whole" is the same by every route, and an "excerpt" is a small part of the mirror.
     "least" is whichever of those takes less downloading. "files" is the unpacked folder in its own
-    order, by which release 237c650 knew its run folders and cached features.
+    order, which older run folders and cached features hold. Its rows come in another order and
+    under another digest, and training depends on that order, so they cannot be converted.
     """
 
     routes: tuple[str, ...] = tuple(ROUTES)
@@ -48,8 +49,8 @@ def unpacked(name: str) -> Path | None:
 def by_first_route(
     name: str, routes: Mapping[str, Callable[[], Found]], fetch: Fetch, progress: bool
 ) -> Found:
-    """What the first of `routes` to succeed gives. With only one, there is nothing to choose."""
-    order = [one for one in fetch.routes if one in routes] or list(routes)
+    """The result of the first route that succeeds. A dataset's only route is always tried."""
+    order = [route for route in fetch.routes if route in routes] or list(routes)
     failures: list[str] = []
     for route in order:
         label = ROUTES[route] + (f" {MIRRORS[name].repository}" if route == "mirror" else "")
@@ -59,7 +60,7 @@ def by_first_route(
             return routes[route]()
         except DataError as error:
             failures.append(f"The {label} failed. {str(error).strip()}")
-    untried = "".join(f"try --download-from {one}, " for one in routes if one not in order)
+    untried = "".join(f"try --download-from {route}, " for route in routes if route not in order)
     again = f"Run again to retry, {untried}or " if routes else "It has no download address, so "
     remedy = f"get it by other means as SOME_FOLDER/{name}, and set IDOOD_DATA=SOME_FOLDER."
     raise DownloadError("\n".join([f"Could not get {name}.", *failures, again + remedy]))
@@ -73,7 +74,7 @@ def obtain(
     progress: bool = True,
     fetch: Fetch | None = None,
 ) -> Path:
-    """The folder `name`, such as celebA_v1.0, laid out as the official archive at `url` is."""
+    """The folder `name`, such as celebA_v1.0, with the layout of the archive at `url`."""
     if local := unpacked(name):
         return local
     target = download_target(name)

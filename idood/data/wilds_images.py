@@ -1,4 +1,4 @@
-"""Camelyon17 and Waterbirds, which are the same task from a folder, the archive or the mirror."""
+"""Camelyon17 and Waterbirds, which give the same task from a folder, an archive or a mirror."""
 
 import io
 from collections.abc import Callable
@@ -13,7 +13,8 @@ from PIL import Image
 from idood.data import wilds_tasks
 from idood.data.download import download, download_target, resumable_http
 from idood.data.image_sources import Archive, Describe, Folder, Shards
-from idood.data.split import PackedImages, Split, crossed
+from idood.data.images import PackedImages, read_image
+from idood.data.split import Split, crossed
 from idood.data.task import PinnedTask, Published
 from idood.data.wilds_files import Fetch, by_first_route, official_url, unpacked
 from idood.data.wilds_mirrors import MIRRORS, SPLITS
@@ -41,24 +42,17 @@ class _Dataset:
             dataset = wilds_tasks.open_dataset(self.name.partition("_")[0], progress)
             whole = wilds_tasks.whole_split(dataset, resize=self.read is _read_bird)
             table = Folder(Path(dataset.data_dir), self.describe_official).table
-            return (
-                whole,
-                table,
-                {"form": "files", "source_digest": wilds_tasks.folder_digest(dataset)},
-            )
+            digest = wilds_tasks.folder_digest(dataset)
+            return whole, table, {"form": "files", "source_digest": digest}
         source, form = self._source(fetch, progress)
         table = source.table.sort_index()
         if table.index.has_duplicates:
             twice = table.index[table.index.duplicated()][0]
             raise DataError(f"{self.name} lists the image {twice} twice. Restore its table.")
-        names, shape = table.index.to_numpy(object), (self.side, self.side, 3)
-        images = PackedImages(self.read, names, source, shape)
-        labels = table["label"].to_numpy(np.int64)
-        return (
-            Split(names=names, inputs=images, labels=labels),
-            table,
-            {"form": form, "source_digest": ""},
-        )
+        names = table.index.to_numpy(object)
+        images = PackedImages(self.read, names, source, (self.side, self.side, 3))
+        whole = Split(names=names, inputs=images, labels=table["label"].to_numpy(np.int64))
+        return whole, table, {"form": form, "source_digest": ""}
 
     def _source(self, fetch: Fetch, progress: bool) -> tuple[Source, str]:
         mirror, shards = MIRRORS[self.name], download_target(f"{self.name}.mirror")
@@ -105,10 +99,8 @@ def waterbirds(*, progress: bool = True, fetch: Fetch | None = None) -> PinnedTa
     whole, table, identity = _WATERBIRDS.whole(fetch or Fetch(), progress)
     place, classes = table["place"].to_numpy(np.int64), ("landbird", "waterbird")
     groups = crossed(whole.labels, classes, {"on_land": place == 0, "on_water": place == 1})
-    whole, rows = (
-        replace(whole, domains=place, groups=groups),
-        _masks(table, "train", "val", "test"),
-    )
+    whole = replace(whole, domains=place, groups=groups)
+    rows = _masks(table, "train", "val", "test")
     # Its validation set balances the backgrounds, so the plain average is not an ID accuracy.
     splits = wilds_tasks.subpopulations(whole, rows, id_metric="weighted")
     task = PinnedTask("Waterbirds", classes, splits, "images", **identity)
@@ -128,7 +120,7 @@ def _checked(task: PinnedTask, published_sizes: dict[str, int]) -> PinnedTask:
 def _patches(rows: pd.DataFrame, labels: pd.Series, is_held_out: pd.Series) -> pd.DataFrame:
     """Hospitals 1 and 2 are OOD, whatever their rows' own split says."""
     places = rows[["patient", "node", "x_coord", "y_coord"]].astype(int).itertuples(index=False)
-    names = [f"patient_{one:03d}_node_{node}_x_{x}_y_{y}" for one, node, x, y in places]
+    names = [f"patient_{patient:03d}_node_{node}_x_{x}_y_{y}" for patient, node, x, y in places]
     conditions = [rows["center"] == 1, rows["center"] == 2, is_held_out]
     parts = np.select(conditions, ["val", "test", "id_val"], "train")
     return pd.DataFrame({"label": labels.to_numpy(np.int64), "part": parts}, names)
@@ -141,7 +133,7 @@ def _official_patches(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mirrored_patches(rows: pd.DataFrame) -> pd.DataFrame:
-    """Its `validation` merges the held-out ID patches with those of hospital 1."""
+    """The mirror's `validation` split merges the held-out ID patches with those of hospital 1."""
     return _patches(rows, rows["label"], rows["split"] == "validation")
 
 
@@ -158,13 +150,11 @@ def _mirrored_birds(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_patch(content: bytes) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
+    return read_image(io.BytesIO(content))
 
 
 def _read_bird(content: bytes) -> np.ndarray:
-    """The Waterbirds recipe: a square of 256 pixels, and its central 224."""
-    image = Image.open(io.BytesIO(content)).convert("RGB")
-    return np.asarray(image.resize((256, 256), Image.Resampling.BILINEAR).crop((16, 16, 240, 240)))
+    return wilds_tasks.resize_and_crop(Image.open(io.BytesIO(content)))
 
 
 _CAMELYON17 = _Dataset(

@@ -14,17 +14,18 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from idood.data.download import reading
 from idood.errors import DataError
 
 # Only a missing or damaged file raises these. Any other error may be the loader's own.
 _FILE_ERRORS = (OSError, UnicodeDecodeError, pd.errors.EmptyDataError, pd.errors.ParserError)
-_OTHER_ERRORS = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_LOADER_ERRORS = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def load(name: str, obtain: Callable[..., Path]) -> Any:
     """A dataset of `wilds`, from the folder that `obtain(folder_name, url, size=…)` gives.
 
-    The package's own downloader is left out: it retries without TLS.
+    We avoid the package's own downloader, because it retries without TLS.
     """
     if "wilds" not in sys.modules and "outdated" not in sys.modules:
         sys.modules["outdated"] = None  # type: ignore[assignment]
@@ -46,32 +47,25 @@ def load(name: str, obtain: Callable[..., Path]) -> Any:
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(WILDSDataset, "initialize_data_dir", locate))
-        stack.enter_context(warnings.catch_warnings(action="ignore"))  # About code not ours.
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
         # Importing FMoW's loader lifts Pillow's limit for the whole process.
         stack.enter_context(mock.patch.object(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS))
         try:
             return wilds.get_dataset(name)
-        except _FILE_ERRORS + _OTHER_ERRORS as error:
+        except _FILE_ERRORS:
             if not folders:
                 raise
-            explain = unreadable if isinstance(error, _FILE_ERRORS) else _loader_failed
-            raise explain(folders[0], error) from error
-
-
-def unreadable(folder: Path, error: Exception) -> DataError:
-    return DataError(
-        f"Cannot read the dataset in {folder} ({type(error).__name__}: {error}). Restore its "
-        "files, or move the folder away to download it again."
-    )
-
-
-def _loader_failed(folder: Path, error: Exception) -> DataError:
-    return DataError(
-        f"The loader in wilds {version('wilds')} failed on {folder} ({type(error).__name__}: "
-        f"{error}). If its tables are whole and unedited, keep them: the loader does not work "
-        f"with pandas {pd.__version__}, NumPy {np.__version__} or PyTorch {version('torch')}. "
-        "Try earlier versions, such as pandas 2.2."
-    )
+            with reading(folders[0]):
+                raise
+        except _LOADER_ERRORS as error:
+            if not folders:
+                raise
+            raise DataError(
+                f"The loader in wilds {version('wilds')} failed on {folders[0]} ({error!r}). If "
+                "its tables are whole and unedited, keep them: the loader does not work with "
+                f"pandas {pd.__version__}, NumPy {np.__version__} or PyTorch {version('torch')}. "
+                "Try earlier versions, such as pandas 2.2."
+            ) from error
 
 
 @contextlib.contextmanager

@@ -14,7 +14,10 @@ import pooch
 from PIL import Image
 
 from idood.data import wilds_package
-from idood.data.split import Images, InputKind, Inputs, Split, crossed, fingerprints
+from idood.data.download import reading
+from idood.data.duplicates import fingerprints
+from idood.data.images import Images
+from idood.data.split import InputKind, Inputs, Split, crossed
 from idood.data.task import PinnedTask
 from idood.data.wilds_files import Fetch, obtain, official_url
 
@@ -30,12 +33,12 @@ INPUT_KINDS: dict[str, InputKind] = {
 
 
 def civilcomments(*, progress: bool = True, fetch: Fetch | None = None) -> PinnedTask:
-    """Read directly, because the loader in `wilds` fails under pandas 3."""
+    """We read the file directly, because the loader in `wilds` fails under pandas 3."""
     url = official_url(CIVILCOMMENTS_BUNDLE)
     folder = obtain("civilcomments_v1.0", url, progress=progress, fetch=fetch)
     path, classes = folder / "all_data_with_identities.csv", ("nontoxic", "toxic")
     scores = ["toxicity", *IDENTITIES]
-    try:
+    with reading(folder):
         table = pd.read_csv(
             path,
             usecols=["comment_text", "split", *scores],
@@ -43,8 +46,6 @@ def civilcomments(*, progress: bool = True, fetch: Fetch | None = None) -> Pinne
             keep_default_na=False,  # A comment may read "NA".
             na_values={name: [""] for name in scores},
         )
-    except (OSError, ValueError) as error:
-        raise wilds_package.unreadable(folder, error) from error
     labels = (table["toxicity"] >= 0.5).to_numpy(np.int64)
     mentions = {name: (table[name] >= 0.5).to_numpy() for name in IDENTITIES}
     whole = Split(
@@ -55,7 +56,7 @@ def civilcomments(*, progress: bool = True, fetch: Fetch | None = None) -> Pinne
         groups=crossed(labels, classes, mentions),
     )
     rows = {name: (table["split"] == name).to_numpy() for name in ("train", "val", "test")}
-    # Of the texts, since two copies of the file may write the same table differently.
+    # We hash the texts, since two copies of the file may write the same table differently.
     form, digest = "whole", hashlib.sha256(b"".join(fingerprints(whole.inputs))).hexdigest()
     if fetch and fetch.form == "files":
         form, digest = "files", pooch.file_hash(path)
@@ -117,14 +118,18 @@ def whole_split(dataset: Any, *, resize: bool) -> Split:
 
 
 def _read_image(dataset: Any, resize: bool, row: int) -> np.ndarray:
-    image = dataset.get_input(row).convert("RGB")
-    if resize:  # The Waterbirds recipe: a square of 256 pixels, and its central 224.
-        image = image.resize((256, 256), Image.Resampling.BILINEAR).crop((16, 16, 240, 240))
-    return np.asarray(image)
+    image = dataset.get_input(row)
+    return resize_and_crop(image) if resize else np.asarray(image.convert("RGB"))
+
+
+def resize_and_crop(image: Image.Image) -> np.ndarray:
+    """The recipe of Waterbirds: a square of 256 pixels, and then its central 224."""
+    square = image.convert("RGB").resize((256, 256), Image.Resampling.BILINEAR)
+    return np.asarray(square.crop((16, 16, 240, 240)))
 
 
 def folder_digest(dataset: Any) -> str:
-    """Covers the tables, and the images' names and sizes. Reading them all would take minutes."""
+    """A hash of the tables and of the images' names and sizes, since reading them takes minutes."""
     root = Path(dataset.data_dir)
     facts = [
         dataset.dataset_name,

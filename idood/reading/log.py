@@ -18,18 +18,21 @@ LOGGED_AGAIN = "step logged again after a restart"
 class Remarks:
     """What the user should be told. `left_out` counts rows by the reason that they were dropped.
 
-    Adding two says each thing once, and sums the counts.
+    `altered` says what was cut or dropped from a run's data. Adding two says each thing once,
+    and sums the counts.
     """
 
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     left_out: Mapping[str, int] = field(default_factory=dict)
+    altered: Sequence[str] = ()
 
     def __add__(self, other: "Remarks") -> "Remarks":
         return Remarks(
             list(dict.fromkeys([*self.notes, *other.notes])),
             list(dict.fromkeys([*self.warnings, *other.warnings])),
             Counter(self.left_out) + Counter(other.left_out),
+            list(dict.fromkeys([*self.altered, *other.altered])),
         )
 
 

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,11 +36,22 @@ def is_study(location: str | os.PathLike[str]) -> bool:
 
 
 def read_study(location: str | os.PathLike[str]) -> Log:
-    warnings = []
-    if progress := load_metadata(location, partial=True).get("partial"):
+    metadata, warnings = load_metadata(location, partial=True), []
+    if progress := metadata.get("partial"):
         jobs = "{done} of {jobs} jobs".format(**progress)
         warnings = [f"The run {Path(location).name} is unfinished: {jobs}."]
-    return _with_notes(Log(load_results(location, partial=True), Remarks(warnings=warnings)))
+    remarks = Remarks(warnings=warnings, altered=_altered(metadata.get("splits", {})))
+    return _with_notes(Log(load_results(location, partial=True), remarks))
+
+
+def _altered(splits: dict[str, Any]) -> list[str]:
+    """A sentence for each way in which the run cut or dropped inputs, with the count by split."""
+    counts = defaultdict(list)
+    for name, split in splits.items():
+        for phrase, count in split.get("altered", {}).items():
+            if count:
+                counts[phrase].append(f"{count:,} in {name}")
+    return [f"{text[0].upper()}{text[1:]}: {', '.join(where)}." for text, where in counts.items()]
 
 
 def read_run_folder(folder: Path) -> list[Log]:

@@ -118,6 +118,7 @@ def how_it_was_read(sweep: Sweep) -> dict[str, Any]:
         "warnings": list(sweep.remarks.warnings),
         "notes": list(sweep.remarks.notes),
         "left_out": dict(sweep.remarks.left_out),
+        "altered": list(sweep.remarks.altered),
         "columns": asdict(sweep.roles),
         "units": {metric.name: metric.unit for metric in metrics},
         "lower_is_better": [metric.name for metric in metrics if metric.lower_is_better],

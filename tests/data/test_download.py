@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import random
 import threading
 
 import pytest
@@ -8,53 +9,66 @@ from idood.data import github
 from idood.data.download import download, resumable_http
 from idood.errors import DataError, DownloadError
 
-CONTENT = bytes(range(256)) * 100
+CONTENT = random.Random(0).randbytes(256_000)
 
 
 @pytest.mark.parametrize(
-    ("sends_ranges", "kept", "rest"),
-    [(True, 20_000, 5_601), (True, 25_600, 1), (False, 20_000, 25_600)],
+    ("status", "kept", "is_cut", "expected"),
+    [
+        (206, 200_000, False, [56_001]),
+        (206, 256_000, False, [1]),
+        (200, 200_000, False, [256_000]),
+        (400, 200_000, False, [256_000]),
+        (416, 200_000, False, [256_000]),
+        (206, 0, True, [2**17, 256_001 - 2**17]),
+        (400, 0, True, [2**17, 256_000]),
+    ],
 )
-def test_a_large_file_resumes_or_else_starts_over(tmp_path, monkeypatch, sends_ranges, kept, rest):
+def test_a_large_file_resumes_or_else_starts_over(
+    tmp_path, monkeypatch, status, kept, is_cut, expected
+):
+    """The host answers a range with `status`, and may cut its first answer short."""
     sent = []
 
     class Host(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            start = int(self.headers["Range"].strip("bytes=-")) if sends_ranges else 0
-            self.send_response(206 if sends_ranges else 200)
+            answer = status if "Range" in self.headers else 200
+            if answer >= 400:
+                return self.send_error(answer)
+            start = int(self.headers["Range"].strip("bytes=-")) if answer == 206 else 0
+            self.send_response(answer)
             self.send_header("Content-Length", str(len(CONTENT) - start))
-            if sends_ranges:
-                self.send_header(
-                    "Content-Range", f"bytes {start}-{len(CONTENT) - 1}/{len(CONTENT)}"
-                )
             self.end_headers()
-            sent.append(len(CONTENT) - start)
-            self.wfile.write(CONTENT[start:])
+            body = CONTENT[start : 2**17 if is_cut and not sent else None]
+            sent.append(len(body))
+            self.wfile.write(body)
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "big.unfinished").write_bytes(CONTENT[:kept])
     with http.server.HTTPServer(("127.0.0.1", 0), Host) as host:
-        threading.Thread(target=host.handle_request, daemon=True).start()
+        threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
         path = download(
             f"http://127.0.0.1:{host.server_port}/big",
             tmp_path / "big",
             checksum=hashlib.sha256(CONTENT).hexdigest(),
             resumable=resumable_http,
         )
+        host.shutdown()
     assert path.read_bytes() == CONTENT
-    assert sent == [rest]
+    assert sent == expected
 
 
 def test_files_are_verified_when_fetched_and_when_reused(server, tmp_path, monkeypatch):
     folder, address = server
     monkeypatch.delenv("IDOOD_DATA", raising=False)
     monkeypatch.setattr(github, "HOST", address)
+    monkeypatch.setattr(github, "CHECKSUMS", tmp_path / "checksums")
+    github.CHECKSUMS.write_text(f"{hashlib.sha256(b'right').hexdigest()}  set/a/b.csv\n")
     served = folder / "repository/commit/a/b.csv"
     served.parent.mkdir(parents=True)
 
     def fetch():
-        checksums = {"a/b.csv": hashlib.sha256(b"right").hexdigest()}
-        return github.GitHubFiles("set", "repository", "commit", checksums).fetch("a/b.csv")
+        return github.GitHubFiles("set", "repository", "commit").fetch("a/b.csv")
 
     with pytest.raises(DownloadError, match="404"):
         fetch()

@@ -56,10 +56,10 @@ def test_missing_or_wrong_tables_are_named(mimic_tables, tmp_path, monkeypatch):
         mimic.load()
     root = shutil.copytree(mimic_tables / "mimic-iv", tmp_path / "mimic-iv")
     (root / "1.0/core/admissions.csv").write_text("subject_id,hadm_id,admittime\n1,1,91313.33\n")
-    with pytest.raises(DataError, match="not MIMIC-IV's admissions table.*91313"):
+    with pytest.raises(DataError, match="(?s)91313.*not MIMIC-IV's admissions table"):
         mimic.load()
     (root / "1.0/core/patients.csv").write_text("subject_id\n1\n")
-    with pytest.raises(DataError, match="not MIMIC-IV's patients table.*anchor_age"):
+    with pytest.raises(DataError, match="anchor_age.*not MIMIC-IV's patients table"):
         mimic.load()
     (root / "patients.csv").touch()
     with pytest.raises(DataError, match="patients is in both"):

@@ -67,7 +67,8 @@ def serve(server, monkeypatch):
 def test_end_to_end(serve, pretrained, tmp_path, name, study, model, groups):
     pretrained(model)
     serve(name)
-    table = idood.run_study(study, scale="quick", out=tmp_path / "run", workers=1)
+    options = {"scale": "quick", "epochs": 1, "keep_models": False, "workers": 1}
+    table = idood.run_study(study, out=tmp_path / "run", **options)
     splits, half = idood.load_metadata(tmp_path / "run")["splits"], len(YEARS[name]) // 2
     assert (splits["train"]["size"], splits["id"]["size"]) == (6 * half, 2 * half)
     assert splits["ood"]["size"] + splits["ood_val"]["size"] == 8 * half

@@ -15,7 +15,7 @@ import pytest
 import torch
 from PIL import Image
 from torchvision import transforms
-from torchvision.models import densenet121
+from torchvision.models import DenseNet
 
 import idood
 from idood.bench import made_up, route
@@ -24,7 +24,7 @@ from idood.data.wilds_files import Fetch
 from idood.errors import DataError, DownloadError, JobError
 from idood.studies.catalogue import STUDIES
 from idood.studies.designs import Sizes
-from idood.studies.loading import load_task
+from idood.studies.loading import load_task, routes_for
 from idood.training import models
 from idood.training.pretrained import Text
 
@@ -84,6 +84,14 @@ BUNDLES = {
 pytestmark = pytest.mark.usefixtures("hosts")
 
 
+def shallow_densenet(num_classes):
+    """A DenseNet with one small layer in each block, and the same 1,024 features."""
+    network = DenseNet(2, (1, 1, 1, 1), 8, bn_size=1, num_classes=num_classes)
+    network.features.append(torch.nn.Conv2d(network.classifier.in_features, 1024, 1))
+    network.classifier = torch.nn.Linear(1024, num_classes)
+    return network
+
+
 def official_path(bundle):
     return wilds_files.official_url(bundle).removeprefix(wilds_files.HOST)
 
@@ -124,8 +132,9 @@ def run(tmp_path):
 
 
 def test_camelyon17_from_official_checkpoints_a_folder_or_its_own(
-    hosts, publish, run, tmp_path, capsys
+    hosts, publish, run, tmp_path, capsys, monkeypatch
 ):
+    monkeypatch.setattr(models, "densenet121", shallow_densenet)
     publish(camelyon17, "official")
     with pytest.raises(DownloadError, match='(?s)500.*--backbones train.*backbones = "train"'):
         run("camelyon17")
@@ -133,7 +142,7 @@ def test_camelyon17_from_official_checkpoints_a_folder_or_its_own(
     assert all(path.endswith("best_model.pth") for path in hosts.asked_for)
     for seed, bundle in enumerate(densenet_weights.BUNDLES[:2]):
         path = hosts.files[official_path(bundle) + "best_model.pth"] = tmp_path / bundle
-        state = {f"model.{k}": v for k, v in densenet121(num_classes=2).state_dict().items()}
+        state = {f"model.{k}": v for k, v in shallow_densenet(num_classes=2).state_dict().items()}
         torch.save({"algorithm": state, "epoch": 1, "best_val_metric": 0.5}, path)
         shutil.copy(path, tmp_path / "source" / f"seed{9 + seed}.pth")
 
@@ -259,6 +268,12 @@ def test_a_failure_names_each_hosts_cause_and_the_remedy(hosts, content, cause):
         loaded("waterbirds", routes=("official",))
 
 
+@pytest.mark.parametrize("scale", ["quick", "colab", "book", "paper"])
+def test_the_data_arrives_at_every_scale_while_the_official_host_is_down(publish, scale):
+    publish(camelyon17, "mirror")
+    assert len(loaded("camelyon17", routes=routes_for(None, scale)).splits["train"]) == 6
+
+
 def test_the_mirror_follows_a_host_that_is_down_and_its_shards_are_verified(publish, tmp_path):
     publish(waterbirds, "mirror")
     shard = tmp_path / "mirror/train-00000-of-00001.parquet"
@@ -286,7 +301,7 @@ def test_an_archive_cannot_unpack_outside_its_folder(hosts, tmp_path, name):
 def test_waterbirds(publish, run, pretrained):
     pretrained("resnet50")
     folder = publish(waterbirds, "mirror")
-    table, _ = run("waterbirds", methods=["erm"], epochs=1)
+    table, _ = run("waterbirds", methods=["erm"], epochs=1, keep_models=False)
     assert set(table["backbone"]) == {"resnet50", "resnet50-probe"}
     assert table["ood_acc"].equals(table.filter(regex="^ood_acc_.*_on_").min(axis=1))
     recipe = transforms.Compose([transforms.Resize((256, 256)), transforms.CenterCrop(224)])
@@ -335,8 +350,8 @@ def test_civilcomments_from_the_mirror_equals_the_wilds_loader(
             assert split.groups[f"toxic_{identity}"].tolist() == expected.bool().tolist()
     tokenised, prepare = [], Text.prepare
     monkeypatch.setattr(Text, "prepare", lambda *given: tokenised.append(1) or prepare(*given))
-    table, _ = run("civilcomments")
-    assert len(tokenised) == 4  # Once for each split, and not for each of 12 jobs too.
+    table, _ = run("civilcomments", methods=["erm", "group-balanced"], epochs=1, keep_models=False)
+    assert len(tokenised) == 4  # Once for each split, and not for each of 4 jobs too.
     groups = table.filter(regex="^ood_acc_(non)?toxic_")
     assert groups.shape[1] == 16 and table["ood_acc"].equals(groups.min(axis=1))
 

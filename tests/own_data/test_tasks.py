@@ -1,5 +1,7 @@
 """Reading a user's dataset, and refusing one that could not be trained."""
 
+import json
+import re
 import shutil
 
 import numpy as np
@@ -31,7 +33,8 @@ TEXTS = ['He said "no", twice', "two\nlines; and\ta tab", "NA", "mean", "1,5", "
 def test_a_file_gives_what_its_dataframe_gives(patients, tmp_path, form, kind):
     table = patients.round(5).assign(ward=patients["ward"].map({"a": 10, "b": 9, "c": 2}))
     if kind == "text":
-        table = table[["ward", "site", "part"]].assign(note=np.resize(TEXTS, len(table)))
+        notes = [f"Note {number}: {text}" for number in range(200) for text in TEXTS]
+        table = table[["ward", "site", "part"]].assign(note=[*TEXTS, *notes][: len(table)])
     if form == "xlsx":
         table.to_excel(tmp_path / "data", index=False, engine="openpyxl")
     else:
@@ -55,7 +58,15 @@ def changed(column, row, value):
         (lambda t: t.assign(n=t.index[::-1]), {}, "'n' looks like an identifier"),
         (lambda t: t.assign(code=t.index.map("P-{}".format)), {}, "'code' looks like an ident"),
         (lambda t: t.assign(mrn=t.index * 7919 % 10**6), {}, "'mrn' looks like an identifier"),
-        (lambda t: t.assign(sex="f"), {}, "numbers in 'ratio', .*text in 'sex'. Choose with"),
+        (lambda t: t.assign(sex="f"), {}, "numbers in 'ratio', .*categories in 'sex'. Choose"),
+        (lambda t: t.assign(sex="f"), {"input": ["sex", "site"]}, "categories in 'sex', 'site'"),
+        (lambda t: t[["ward", "site", "part"]].assign(job="cook"), {}, "categories in 'job'"),
+        (lambda t: t.assign(is_a=t["ward"] == "a"), {}, "'is_a' follows the label"),
+        (lambda t: t.assign(bed=t["ward"] + t["site"]), {}, "'bed' follows the label"),
+        (lambda t: t.assign(old=t["ward"].mask(t.index < 9, "a")), {}, "'old' follows the label"),
+        (lambda t: t[["ward", "site", "part"]].assign(y=t["ward"]), {}, "'y', which copies"),
+        (changed("ward", 6, "n/a"), {}, "labels hold NaN or nothing, first in row 7"),
+        (lambda t: t.assign(ward=np.resize(["1", "1.0", "a"], len(t))), {}, "a decimal point"),
         (lambda t: t, {"input": ["ratio", "ward"]}, "'ward' is the label"),
         (lambda t: t, {"input": "ration"}, "Did you mean 'ratio'"),
         (changed("income", 6, np.nan), {}, "'income' is not a number in 1 rows, first in row 7"),
@@ -87,15 +98,96 @@ def test_text_is_never_split_or_merged_silently(tmp_path, row, message):
         idood.Task.from_table(tmp_path / "data.csv", label="label", split="split")
 
 
-def test_codes_that_look_like_numbers_or_missing_values_stay_apart(tmp_path):
+@pytest.mark.parametrize("separator", [",", ", ", "\t"])
+@pytest.mark.parametrize("columns", [[0, 1, 2], [1, 0, 2], [2, 1, 0]])
+@pytest.mark.parametrize(("first", "last"), [(0, 1), (2, 9), (5, 8)])
+def test_rows_between_stray_quotes_are_not_lost(tmp_path, separator, columns, first, last):
+    splits = ["train"] * 4 + ["id"] * 2 + ["ood_val"] * 2 + ["ood"] * 4
+    rows = [[f"text {n}", "ab"[n % 2], split] for n, split in enumerate(splits)]
+    rows[first][0], rows[last][0] = '"Well now', 'a height of 6"'
+    lines = [separator.join(row[n] for n in columns) for row in [["text", "y", "part"], *rows]]
+    (tmp_path / "data.csv").write_text("\n".join(lines))
+    with pytest.raises(idood.IdoodError, match=f"stray quote .* joins {last - first + 1} rows"):
+        idood.Task.from_table(tmp_path / "data.csv", label="y", split="part")
+
+
+def from_file(folder, labels, groups=None):
+    """A task in which every split has these labels, and these groups."""
     rows = [
-        f"{n}.5,{code},{region},{split}"
-        for split in ("train", "id", "ood")
-        for n, (code, region) in enumerate([("250", "NA"), ("250.0", "1.1"), ("250.00", "1.10")])
+        f"{size}.{n}5,{label},{group},{split}"
+        for size, split in enumerate(("train", "id", "ood"))
+        for n, (label, group) in enumerate(zip(labels, groups or "x" * len(labels), strict=True))
     ]
-    (tmp_path / "data.csv").write_text("\n".join(["heat index,ward,site,part", *rows]))
-    task = idood.Task.from_table(tmp_path / "data.csv", **COLUMNS)
-    assert list(task.splits["ood"].groups) == ["250_NA", "250.0_1.1", "250.00_1.10"]
+    (folder / "data.csv").write_text("\n".join(["heat index,ward,site,part", *rows]), "utf-8")
+    return idood.Task.from_table(folder / "data.csv", **COLUMNS)
+
+
+def from_labels(labels):
+    split = np.arange(len(labels))[:, None], labels
+    return idood.Task.from_arrays(train=split, id=split, ood=split)
+
+
+def test_codes_that_look_like_numbers_or_missing_values_stay_apart(tmp_path):
+    task = from_file(tmp_path, ["250.0", "250.00", "401.9"], ["NA", "1.1", "1.10"])
+    assert list(task.splits["ood"].groups) == ["250.0_NA", "250.00_1.1", "401.9_1.10"]
+
+
+CAFE, CAFE_DECOMPOSED = "caf\u00e9", "cafe\u0301"
+
+
+@pytest.mark.parametrize(
+    ("labels", "as_given", "numbers"),
+    [
+        ([10, 2, 10.0], (2, 10), [1, 0, 1]),
+        ([True, False, True], (False, True), [1, 0, 1]),
+        ([True, 0, 1], (0, 1), [1, 0, 1]),
+        (["None", "mild", "None"], ("None", "mild"), [0, 1, 0]),
+        ([CAFE, "tea", CAFE_DECOMPOSED], (CAFE, "tea"), [0, 1, 0]),
+        ([CAFE_DECOMPOSED, "tea"], (CAFE_DECOMPOSED, "tea"), [0, 1]),
+    ],
+)
+def test_a_class_is_one_however_it_is_written(tmp_path, labels, as_given, numbers):
+    for task in (from_file(tmp_path, labels), from_labels(labels)):
+        assert json.dumps(task.labels_as_given) == json.dumps(as_given)
+        assert task.classes == tuple(str(int(y) if y in (0, 1) else y) for y in as_given)
+        assert task.splits["ood"].labels.tolist() == numbers
+
+
+@pytest.mark.parametrize("missing", ["null", "Null", "n/a", "NAN", "NA", "?"])
+def test_a_missing_label_is_no_class(tmp_path, missing):
+    with pytest.raises(idood.IdoodError, match="nothing, first in row 3"):
+        from_file(tmp_path, ["a", "b", missing])
+    if missing not in ("NA", "?"):
+        with pytest.raises(idood.IdoodError, match="nothing, first in row 2"):
+            from_labels(["a", "b", missing])
+
+
+@pytest.mark.parametrize("groups", [["b_c", "c"], ["b", "c"]])
+def test_groups_never_share_a_name_with_each_other_or_a_class(tmp_path, groups):
+    masks = from_file(tmp_path, ["a", "a_b"], groups).splits["ood"].groups
+    np.testing.assert_equal(masks, {f"a&{groups[0]}": [True, False], "a_b&c": [False, True]})
+
+
+@pytest.mark.parametrize("names", [["Acute", "Burns", "Cardiac"], [0.5, 7, 3]])
+def test_a_copy_of_the_label_is_an_input_only_if_it_is_named(patients, names):
+    patients["ward_name"] = patients["ward"].map(dict(zip("abc", names, strict=True)))
+    patients["ward"] = patients["ward"].mask(patients["part"] == "ood_far", "")
+    task = idood.Task.from_table(patients, **COLUMNS)
+    assert task.input_columns == ("ratio", "income", "time")
+    assert task.splits["train"].altered == {
+        "columns that copy the label were left out ('ward_name')": 1
+    }
+    patients["ward_name"] = patients["ward_name"].factorize()[0]
+    named = idood.Task.from_table(patients, **COLUMNS, input=["ratio", "ward_name"])
+    assert named.input_columns == ("ratio", "ward_name")
+
+
+def test_categories_are_joined_to_text_only_if_they_are_named(patients):
+    table = patients[["ward", "site", "part"]].assign(note=patients.index.map("Bed {}".format))
+    with pytest.raises(idood.IdoodError, match="categories in 'site'; text in 'note'"):
+        idood.Task.from_table(table, label="ward", split="part")
+    task = idood.Task.from_table(table, label="ward", split="part", input=["site", "note"])
+    assert re.fullmatch(r"(north|south) Bed \d+", task.splits["id"].inputs[0])
 
 
 def test_splits_are_renamed_joined_and_left_out(patients):
@@ -147,23 +239,12 @@ def test_a_faulty_folder_is_refused_before_any_training(pictures, tmp_path, harm
     assert not (tmp_path / "run").exists()
 
 
-def test_an_example_in_two_splits_earns_a_warning(pictures, tmp_path):
-    shutil.copy(pictures / "train/dark/4.png", pictures / "ood/dark/copy.png")
-    task, options = (
-        idood.Task.from_folder(pictures, image_size=16),
-        {"scale": "quick", "workers": 1},
-    )
-    message = "both train and ood: 1, such as train/dark/4.png and ood/dark/copy.png"
-    with pytest.warns(UserWarning, match=message):
-        idood.run_study(task, out=tmp_path / "run", models="yearbook-cnn", **options)
-
-
 def test_any_change_of_inputs_changes_the_digest(pictures):
     def digest(task):
         return pin(task)[0].digest()
 
     x = np.arange(12.0).reshape(6, 2)
-    arrays = idood.Task.from_arrays(**dict.fromkeys(("train", "id", "ood"), (x, [0, 1] * 3)))
+    arrays = idood.Task.from_arrays(train=(x[:2], [0, 1]), id=(x[2:4], [0, 1]), ood=(x[4:], [0, 1]))
     folder = idood.Task.from_folder(pictures)
     digests = [
         digest(arrays),

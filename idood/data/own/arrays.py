@@ -7,49 +7,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from scipy import sparse
 from torch import Tensor
 
-from idood.data.own.examples import Examples, as_categories, make_splits, our_split_names
-from idood.data.split import InputKind
-from idood.data.task import Task
+from idood.data.images import central_square
+from idood.data.own.examples import Examples, make_splits, our_split_names
+from idood.data.own.labels import MISSING_LABELS, as_categories
 from idood.errors import InputError
 
-MOST_DENSE_NUMBERS = 2**30  # That a sparse matrix may become.
+MAX_DENSE_SIZE = 2**30  # The most numbers that a sparse matrix may expand to.
 
 
-def array_task(splits: Mapping[str, Any], title: str) -> Task:
-    splits = {name: split for name, split in splits.items() if split is not None}
-    kind = _kind(_parts("train", splits.get("train"))[0])
-    convert = {"text": _as_texts, "images": _as_images, "numbers": _as_numbers}[kind]
-    return task_of(splits, convert, kind, title)
+def task_of(splits: Mapping[str, Any], convert: Any, kind: str, title: str) -> Any:
+    from idood.data import task
+
+    return task.feature_task(splits, title)
 
 
-def task_of(
-    splits: Mapping[str, Any], convert: Callable[[str, Any], Any], kind: InputKind, title: str
-) -> Task:
-    """`convert` takes a split's name and its inputs, and checks and converts those."""
+def read_arrays(splits: Mapping[str, Any], title: str, as_tensors: bool = False) -> dict[str, Any]:
+    """With `as_tensors`, the inputs must be numbers, and a tensor stays on its device."""
+    train = _parts("train", splits.get("train"))[0]
+    kind = "numbers" if as_tensors else _kind(train)
+    converters = {"text": _as_texts, "images": _as_images, "numbers": _as_numbers}
+    convert: Callable[[str, Any], Any] = as_features if as_tensors else converters[kind]
     ours = our_split_names(splits, {})
     if len(set(ours.values())) < len(splits):
         raise InputError(f"Two of the splits {list(splits)} differ only in case. Rename one.")
-    train = _parts("train", splits.get("train"))[0]
     given = {}
     for theirs, name in ours.items():
         inputs, labels, groups = _parts(name, splits[theirs])
         inputs = convert(name, _in_order_of(train, name, inputs))
         names = np.array([f"row {row}" for row in range(len(inputs))], object)
-        labels = as_categories(_without_tensors(labels), f"{name}'s labels", names)
+        labels = as_categories(_without_tensors(labels), f"{name}'s labels", names, MISSING_LABELS)
         groups = as_categories(_without_tensors(groups), f"{name}'s groups", names)
         given[name] = Examples(names, inputs, labels, groups)
     expected = np.shape(given["train"].inputs)[1:]
     for name, examples in given.items():
         if (shape := np.shape(examples.inputs)[1:]) != expected:
-            size, wanted = (" × ".join(map(str, one)) for one in (shape, expected))
+            size, wanted = (" × ".join(map(str, axes)) for axes in (shape, expected))
             raise InputError(
                 f"{name} has {size} features and train has {wanted}. Make them all in one way."
             )
     columns = tuple(map(str, train.columns)) if isinstance(train, pd.DataFrame) else ()
-    return Task(title, **make_splits(given), input_kind=kind, input_columns=columns)
+    return make_splits(given) | {"title": title, "input_kind": kind, "input_columns": columns}
 
 
 def _parts(name: str, split: Any) -> tuple[Any, Any, Any]:
@@ -59,7 +60,7 @@ def _parts(name: str, split: Any) -> tuple[Any, Any, Any]:
 
 
 def _in_order_of(train: Any, name: str, inputs: Any) -> Any:
-    """The columns of DataFrames are matched by name."""
+    """Match a DataFrame's columns by name to those of the training set."""
     if not (isinstance(train, pd.DataFrame) and isinstance(inputs, pd.DataFrame)):
         return inputs
     if inputs.columns.equals(train.columns):
@@ -82,7 +83,7 @@ def _without_tensors(values: Any) -> Any:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
 
 
-def _kind(inputs: Any) -> InputKind:
+def _kind(inputs: Any) -> str:
     if isinstance(inputs, pd.DataFrame) or sparse.issparse(inputs):
         return "numbers"
     first = next(iter(inputs), None)
@@ -104,6 +105,8 @@ def _as_images(name: str, values: Any) -> np.ndarray:
         "width) and then 1 or 3 channels"
     )
     try:
+        if isinstance(values, list | tuple):
+            values = list(map(_without_palette_or_alpha, values))
         images = np.asarray(_without_tensors(values) if isinstance(values, Tensor) else values)
     except ValueError as error:
         raise InputError(f"{wanted}.") from error
@@ -113,6 +116,12 @@ def _as_images(name: str, values: Any) -> np.ndarray:
     return images
 
 
+def _without_palette_or_alpha(image: Any) -> Any:
+    if isinstance(image, Image.Image) and (image.has_transparency_data or image.mode == "P"):
+        return central_square(image, None)
+    return image
+
+
 def _as_numbers(name: str, values: Any) -> np.ndarray:
     return _without_tensors(as_features(name, values))
 
@@ -120,7 +129,7 @@ def _as_numbers(name: str, values: Any) -> np.ndarray:
 def as_features(name: str, values: Any) -> Tensor:
     """A row of numbers per example, in a tensor that shares the memory of `values` if it can."""
     if sparse.issparse(values):
-        if np.prod(values.shape) > MOST_DENSE_NUMBERS:
+        if np.prod(values.shape) > MAX_DENSE_SIZE:
             raise InputError(
                 f"{name}'s features are a sparse matrix of shape {values.shape}, too large to make "
                 "dense. Reduce them first, as scikit-learn's TruncatedSVD does."
@@ -134,7 +143,7 @@ def as_features(name: str, values: Any) -> Tensor:
             array = array.copy() if min(array.strides, default=0) < 0 else array
         except (TypeError, ValueError) as error:
             raise InputError(f"{name}'s features must be an array of numbers: {error}.") from error
-        with warnings.catch_warnings(action="ignore"):  # That it is read-only; we only read.
+        with warnings.catch_warnings(action="ignore"):  # torch warns of read-only arrays.
             values = torch.from_numpy(array)
     if values.ndim != 2 or 0 in values.shape:
         raise InputError(
@@ -147,6 +156,6 @@ def as_features(name: str, values: Any) -> Tensor:
         if not finite.all():
             row = start + int(finite.int().argmin())
             raise InputError(
-                f"{name}'s features hold NaN or infinity, first in row {row}. Mend or drop it."
+                f"{name}'s features hold NaN or infinity, first in row {row}. Correct or drop it."
             )
     return values

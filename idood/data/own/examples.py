@@ -3,21 +3,29 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from idood.data.own.labels import check_distinct, in_one_spelling
 from idood.data.split import UNLABELLED, Inputs, Split, crossed
-from idood.data.task import Task
 from idood.errors import InputError
 
 REQUIRED_SPLITS = ("train", "id", "ood")
 SPLIT_NAMES = "train, id, ood, ood_val and ood_NAME"
 # A split such as ood_worst would share the column ood_worst_acc with the split ood.
 _SCORE_WORDS = ("acc", "auroc", "average", "balanced", "share", "thresholded", "weighted", "worst")
-MOST_CLASS_GROUPS = 2_000
+MAX_CLASS_GROUPS = 2_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The folder or file that a task was read from, and the keywords that it was read with."""
+
+    path: str
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,12 +36,13 @@ class Examples:
     inputs: Inputs
     labels: np.ndarray | None
     groups: np.ndarray | None = None
+    altered: Mapping[str, int] = field(default_factory=dict)
 
 
 def our_split_names(theirs: Iterable[str], mapping: Mapping[str, str]) -> dict[str, str]:
     """Our name for each of the user's splits, without those that are left out.
 
-    Case does not count, and a space or hyphen is an underscore.
+    Case is ignored, and a space or a hyphen counts as an underscore.
     """
 
     def tidy(name: object) -> str:
@@ -63,115 +72,66 @@ def our_split_names(theirs: Iterable[str], mapping: Mapping[str, str]) -> dict[s
 
 
 def make_splits(given: Mapping[str, Examples]) -> dict[str, Any]:
-    """The fields of a task: its sorted classes, and its splits in their usual order."""
+    """The fields of a task that hold its sorted classes, and its splits in their usual order."""
+    usual = [name for name in (*REQUIRED_SPLITS, "ood_val") if name in given]
+    given = {name: given[name] for name in [*usual, *sorted(given.keys() - set(usual))]}
     for name, examples in given.items():
         if not len(examples.names):
             raise InputError(f"The split {name} is empty. Give it examples.")
         if examples.labels is None and name in ("train", "id"):
             raise InputError(f"The split {name} has no labels. Only OOD splits may lack them.")
-    classes = pd.Index(given["train"].labels).factorize(sort=True)[1]
-    class_names = tuple(map(str, classes))
-    _check_spelling("class", class_names)
+    labels = in_one_spelling({name: examples.labels for name, examples in given.items()})
+    groups = in_one_spelling({name: examples.groups for name, examples in given.items()})
+    classes, group_names = (
+        _categories("class", [labels["train"]]),
+        _categories("group", groups.values()),
+    )
     if len(classes) < 2:
+        raise InputError(f"train has only the class {classes.tolist()[0]!r}. It needs two or more.")
+    if len(classes) * len(group_names) > MAX_CLASS_GROUPS:
         raise InputError(
-            f"train has only the class {classes.tolist()[0]!r}. It needs at least two."
+            f"{len(classes):,} classes × {len(group_names):,} groups is past the limit of "
+            f"{MAX_CLASS_GROUPS:,}. Use coarser groups."
         )
-    group_names = _group_names(given, len(classes))
-    usual = [name for name in (*REQUIRED_SPLITS, "ood_val") if name in given]
-    splits = {}
-    for name in [*usual, *sorted(given.keys() - set(usual))]:
-        examples, domains, groups = given[name], None, {}
-        labels = _class_numbers(name, examples, classes)
-        if examples.groups is not None:
-            domains = group_names.get_indexer(examples.groups)
+    class_names, splits = tuple(map(str, classes)), {}
+    for name, examples in given.items():
+        numbers, domains, masks = np.full(len(examples.names), UNLABELLED), None, {}
+        if name in labels:
+            numbers = _class_numbers(name, labels[name], classes)
+        if name in groups:
+            domains = group_names.get_indexer(groups[name])
             members = {str(group): domains == number for number, group in enumerate(group_names)}
-            groups = crossed(labels, class_names, members)
+            masks = crossed(numbers, class_names, members)
         splits[name] = Split(
             names=examples.names,
             inputs=examples.inputs,
-            labels=labels,
+            labels=numbers,
             domains=domains,
-            groups={group: mask for group, mask in groups.items() if mask.any()},
+            groups={group: mask for group, mask in masks.items() if mask.any()},
             description=f"your {name} split",
+            altered=examples.altered,
         )
-    return {"classes": class_names, "labels_as_given": tuple(classes.tolist()), "splits": splits}
+    as_given = classes.to_numpy(np.asarray(given["train"].labels).dtype).tolist()
+    return {"classes": class_names, "labels_as_given": tuple(as_given), "splits": splits}
 
 
-def _class_numbers(name: str, examples: Examples, classes: pd.Index) -> np.ndarray:
-    if examples.labels is None:
-        return np.full(len(examples.names), UNLABELLED)
-    numbers = classes.get_indexer(examples.labels)
-    if unseen := pd.unique(examples.labels[numbers < 0]).tolist():
+def _categories(what: str, columns: Iterable[np.ndarray]) -> pd.Index:
+    parts = [pd.Series(column) for column in columns]
+    categories = pd.concat(parts).factorize(sort=True)[1] if parts else pd.Index([])
+    check_distinct(what, map(str, categories))
+    return categories
+
+
+def _class_numbers(split: str, labels: np.ndarray, classes: pd.Index) -> np.ndarray:
+    numbers = classes.get_indexer(labels)
+    if unseen := pd.unique(labels[numbers < 0]).tolist():
         raise InputError(
-            f"{name} has classes that are missing from train: {unseen[:5]}. Add training "
+            f"{split} has classes that are missing from train: {unseen[:5]}. Add training "
             "examples of them, or leave those examples out."
         )
     return numbers.astype(np.int64)
 
 
-def _group_names(given: Mapping[str, Examples], n_classes: int) -> pd.Index:
-    parts = [pd.Series(one.groups) for one in given.values() if one.groups is not None]
-    names = pd.concat(parts).factorize(sort=True)[1] if parts else pd.Index([])
-    _check_spelling("group", map(str, names))
-    if n_classes * len(names) > MOST_CLASS_GROUPS:
-        raise InputError(
-            f"{n_classes:,} classes × {len(names):,} groups is past the limit of "
-            f"{MOST_CLASS_GROUPS:,}. Use coarser groups."
-        )
-    return names
-
-
-def _check_spelling(what: str, names: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        if (other := seen.setdefault(name.strip().lower(), name)) != name:
-            raise InputError(
-                f"{other!r} and {name!r} differ only in case or spacing. If they are one {what}, "
-                "spell them alike; if not, rename one."
-            )
-
-
-def as_categories(values: Any, what: str, names: np.ndarray) -> np.ndarray | None:
-    """One split's labels or groups, as whole numbers or text. None if every one is missing.
-
-    `names` identify the examples in a message.
-    """
-    if values is None:
-        return None
-    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if array.shape not in ((len(names),), (len(names), 1)):
-        raise InputError(
-            f"{what} have shape {array.shape}, for {len(names)} rows of inputs. Give one per row"
-            + (", and not one-hot vectors." if array.ndim > 1 else ".")
-        )
-    column = pd.Series(array.ravel()).infer_objects()
-    is_missing = (column.isna() | column.isin([""])).to_numpy()
-    if is_missing.all():
-        return None
-    if is_missing.any():
-        raise InputError(
-            f"{what} hold NaN or nothing, first in {names[is_missing.argmax()]}. Fill that in, or "
-            "drop the example."
-        )
-    if not pd.api.types.is_numeric_dtype(column):
-        return column.map(str).to_numpy(object)
-    if (column != column.round()).any() or np.isinf(column).any():
-        raise InputError(f"{what} hold fractions. Give categories, as whole numbers or text.")
-    return column.to_numpy(np.int64)
-
-
-def warn_of_shared_examples(task: Task, hashes: Mapping[str, list[bytes]]) -> None:
-    """An example that was trained on, or chosen on, flatters any other split that it is in."""
-    first_seen: dict[bytes, tuple[str, str]] = {}
-    shared: dict[tuple[str, str], list[tuple[str, str]]] = {}
-    for split, examples in task.splits.items():
-        for name, fingerprint in zip(examples.names, hashes[split], strict=True):
-            first_split, first_name = first_seen.setdefault(fingerprint, (split, name))
-            if first_split != split:
-                shared.setdefault((first_split, split), []).append((first_name, name))
-    for (first_split, split), pairs in shared.items():
-        warnings.warn(
-            f"Examples that are in both {first_split} and {split}: {len(pairs):,}, such as "
-            f"{pairs[0][0]} and {pairs[0][1]}. Scores on {split} may be too good.",
-            stacklevel=2,
-        )
+def warn_of_shared_examples(task: object, messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=2)

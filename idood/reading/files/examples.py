@@ -3,7 +3,9 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import clevercsv
@@ -16,6 +18,8 @@ from idood.reading.files.delimited import SEPARATORS, refuse_stray_quote
 from idood.reading.files.header import ROWS_SEARCHED
 from idood.reading.files.json_tables import read_json
 from idood.reading.names import bare
+
+_USUAL_SPLIT = re.compile(r"(?i)train|id|ood(_\w+)?|dev|val(id|idation)?|test")
 
 
 def read_examples(path: Path, *needed: str) -> pd.DataFrame:
@@ -58,10 +62,15 @@ def _delimited_rows(path: Path, text: str, needed: tuple[str, ...]) -> Iterator[
     # Each line of a swallowed row still holds the name of a split, as whole rows do.
     header = next((row for row in rows[:ROWS_SEARCHED] if _is_header(row, needed)), [])
     for position in (n for n, name in enumerate(header) if bare(name) == bare(needed[-1])):
-        splits = {row[position] for row in rows if len(row) > position}
+        names_split = partial(_names_split, {row[position] for row in rows if len(row) > position})
         for row in rows:
-            refuse_stray_quote(path, row, separator, len(header), splits.intersection)
+            refuse_stray_quote(path, row, separator, len(header), names_split)
     return iter(rows)
+
+
+def _names_split(splits: set[str], cells: list[str]) -> bool:
+    """The usual names count too, since a quote may have swallowed every row of a split."""
+    return any(cell in splits or _USUAL_SPLIT.fullmatch(cell) for cell in map(str.strip, cells))
 
 
 def _workbook_rows(path: Path, content: bytes, needed: tuple[str, ...]) -> Iterator[list[str]]:

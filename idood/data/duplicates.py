@@ -1,0 +1,91 @@
+"""Finding examples that occur in two splits, so that they do not inflate a score."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from tqdm import tqdm
+
+from idood.data.images import ImageFiles
+from idood.data.split import Inputs, Split
+from idood.errors import InputError
+
+SELECTION_SPLITS = ("id", "ood_val")
+Hashes = Mapping[str, list[bytes]]
+
+
+def fingerprints(inputs: Inputs, progress: bool = False) -> list[bytes]:
+    """A hash of each example's content."""
+
+    def content(row: int) -> bytes:
+        if isinstance(inputs, ImageFiles):
+            with inputs.reading(inputs.keys[row]):
+                return (inputs.folder / inputs.keys[row]).read_bytes() + b"%d" % inputs.side
+        example = np.asarray(inputs[np.array([row])])[0]
+        if isinstance(example, str):
+            return example.encode(errors="surrogatepass")
+        return f"{example.dtype}{example.shape}".encode() + example.tobytes()
+
+    rows = tqdm(range(len(inputs)), "hashing inputs", disable=not progress, delay=2, leave=False)
+    return [hashlib.sha256(content(row)).digest() for row in rows]
+
+
+def rows_repeat_by_chance(splits: Mapping[str, Split], hashes: Hashes) -> bool:
+    """Whether equal rows of numbers are different examples, as in a table of discrete columns.
+
+    Chance repeats rows within a split too, but so does oversampling. Copies differ from chance in
+    that they agree in their label, and that half of the columns suffice to tell originals apart.
+    """
+    if all(len(set(rows)) >= 0.99 * len(rows) for rows in hashes.values()):
+        return False
+    inputs, n_distinct = np.asarray(splits["train"].inputs), len(set(hashes["train"]))
+    n_with_labels = len(set(zip(hashes["train"], splits["train"].labels, strict=True)))
+    if inputs.shape[1] == 1 or n_with_labels > 1.01 * n_distinct:
+        return True
+    return all(len(set(fingerprints(inputs[:, half::2]))) < 0.95 * n_distinct for half in (0, 1))
+
+
+def without_duplicates(
+    splits: Mapping[str, Split], hashes: Hashes
+) -> tuple[dict[str, Split], list[str]]:
+    """The splits without the examples that would leak into a score, and a message for each leak.
+
+    Training keeps all of its examples. Of a selection split and a test split, the smaller keeps
+    those that they share, since it was often drawn from the larger. Unlabelled splits stay whole.
+    """
+    scored = [name for name, split in splits.items() if name != "train" and split.is_labelled]
+    pairs = [["train", name] for name in scored]
+    pairs += [
+        sorted([selection, test], key=lambda name: len(splits[name]))
+        for selection in scored
+        for test in scored
+        if selection in SELECTION_SPLITS and test not in SELECTION_SPLITS
+    ]
+    splits, messages = dict(splits), []
+    remaining = {name: np.array(rows, object) for name, rows in hashes.items()}
+    for keeper, name in pairs:
+        split, originals = (
+            splits[name],
+            dict(zip(remaining[keeper], splits[keeper].names, strict=True)),
+        )
+        is_copy = np.array([row in originals for row in remaining[name]])
+        if is_copy.all():
+            raise InputError(
+                f"Every example of {name} also occurs in {keeper}, so none is left to score. Give "
+                "each split examples of its own."
+            )
+        if is_copy.any():
+            count, first = int(is_copy.sum()), is_copy.argmax()
+            altered = {
+                **split.altered,
+                f"examples that also occur in {keeper} were left out": count,
+            }
+            messages.append(
+                f"{count:,} of the {len(split):,} examples of {name} are not scored, because they "
+                f"also occur in {keeper}. The first is {split.names[first]}, which equals "
+                f"{originals[remaining[name][first]]} there."
+            )
+            splits[name] = replace(split.take(~is_copy), altered=altered)
+            remaining[name] = remaining[name][~is_copy]
+    return splits, messages
