@@ -276,8 +276,8 @@ def pin(
             splits[name] = replace(split, altered={**split.altered, **counts})
     if any(FLATTENED in split.altered for split in splits.values()):
         state.update(b"flattened")  # Features that were cached without a background are not reused.
-    given = {item.name: getattr(task, item.name) for item in fields(Task)} | {"splits": splits}
-    return PinnedTask(**given, source_digest=state.hexdigest()), messages
+    given = {item.name: getattr(task, item.name) for item in fields(Task)}
+    return replace(PinnedTask(**given, source_digest=state.hexdigest()), splits=splits), messages
 
 
 def limited(task: PinnedTask, train_rows: int | None, evaluation_rows: int | None) -> PinnedTask:

@@ -71,7 +71,7 @@ def read_table(
         texts = [_texts(columns, name, row_names) for name in input_columns]
         inputs = np.array(list(map(" ".join, zip(*texts, strict=True))), object)
     if kind == "images":
-        paths = np.array([name.replace("\\", "/") for name in inputs], object)
+        paths = np.array([name.replace("\\", "/") for name in np.asarray(inputs)], object)
         inputs = ImageFiles.under(folder, paths, image_size)
         if origin:
             origin.options["image_size"] = image_size
