@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _TRAINING_PACKAGES = {
-    *("gdown", "h5py", "huggingface_hub", "psutil", "sklearn", "threadpoolctl", "timm"),
+    *("gdown", "h5py", "huggingface_hub", "joblib", "psutil", "sklearn", "threadpoolctl", "timm"),
     *("torch", "torchvision", "transformers", "wilds"),
 }
 

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special
 
 from idood.errors import InputError
+from idood.metrics import Predictions, Targets, score_splits
 
-MAX_CLASS_COLUMNS = 10
 Outputs = tuple[Any, Any]
 
 
@@ -45,6 +45,7 @@ def score(
         raise InputError(f"Further test sets are named ood_NAME, as in ood_{unknown[0]}=.")
     splits = {"id": id, "ood": ood, "ood_val": ood_val, **ood_sets}
     row: dict[str, float] = {}
+    targets, predictions = {}, {}
     for split, outputs in splits.items():
         if outputs is None and split != "id":
             continue
@@ -58,35 +59,21 @@ def score(
                 f"{split} has {logits.shape[1]} logits for each example, so it needs as many "
                 f"distinct classes, and there are {len(set(names))}."
             )
-        predicted, confidence = logits.argmax(axis=1), special.softmax(logits, axis=1).max(axis=1)
-        scores = {}
-        row[f"n_{split}"] = len(logits)
+        row[f"n_{split}"], labels = len(logits), None
         if outputs[1] is not None or split == "id":
             labels = _labels(split, outputs[1], list(classes), len(logits))
-            scores = _accuracies(logits, labels, names)
             row[f"{split}_majority"] = float(np.bincount(labels).max() / len(labels))
-        if split == "id":  # As many ID examples exceed this confidence as the model gets right.
-            threshold = np.sort(np.append(0, confidence))[np.sum(predicted != labels)]
-        shares = np.bincount(predicted, minlength=len(names)) / len(logits)
-        scores |= {f"share_{name}": share for name, share in zip(names, shares, strict=True)}
-        scores["confidence"] = confidence.mean()
-        scores["thresholded_confidence"] = np.mean(confidence > threshold)
-        has_diverged = np.isnan(confidence).any()
-        for name, value in scores.items():
-            row[f"{split}_{name}"] = np.nan if has_diverged else float(value)
+        targets[split], predictions[split] = Targets(labels), _predictions(logits)
+    for (split, metric), values in score_splits(targets, names, predictions.__getitem__).items():
+        has_diverged = np.isnan(predictions[split].confidence).any()
+        row[f"{split}_{metric}"] = np.nan if has_diverged else values.item()
     return row
 
 
-def _accuracies(logits: np.ndarray, labels: np.ndarray, names: list[str]) -> dict[str, float]:
-    is_right = logits.argmax(axis=1) == labels
-    by_class = {f"acc_{names[n]}": is_right[labels == n].mean() for n in np.unique(labels)}
-    scores = {"acc": is_right.mean(), **(by_class if len(names) <= MAX_CLASS_COLUMNS else {})}
-    scores["balanced_acc"] = np.mean(list(by_class.values()))
-    if len(names) == len(by_class) == 2:  # By the Mann-Whitney statistic.
-        ranks = pd.Series(logits[:, 1] - logits[:, 0]).rank().to_numpy()
-        n_negative, n_positive = np.bincount(labels)
-        scores["auroc"] = (ranks[labels == 1].mean() - (n_positive + 1) / 2) / n_negative
-    return scores
+def _predictions(logits: np.ndarray) -> Predictions:
+    confidence = special.softmax(logits, axis=1).max(axis=1)
+    margins = logits[:, 1] - logits[:, 0]
+    return Predictions(logits.argmax(axis=1)[None], margins[None], confidence[None])
 
 
 def _array(values: Any) -> np.ndarray:

@@ -26,6 +26,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FLOW = [
     *(
         "errors",
+        "settings",
+        "metrics",
         "atomic",
         "locks",
         "local_disk",

@@ -1,11 +1,9 @@
 """Feature extraction and fine-tuning on real data, each tuned and plain, with their accuracies."""
 
 import itertools
-import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +14,11 @@ from tqdm import tqdm
 from idood.data import arxiv_archive, pcam
 from idood.data.task import Task, limited
 from idood.training.device import precision
-from idood.training.encoders import Pixels
+from idood.training.encoders import Pixels, encode
 from idood.training.evaluation import Evaluation
-from idood.training.fit import Recipe, encode
+from idood.training.fit import Recipe, run_network
 from idood.training.methods import in_batches
 from idood.training.models import MODELS, Network, build
-from idood.training.network_runs import run_network
 from idood.training.pretrained import Text
 
 
@@ -91,18 +88,16 @@ def _extract(
     )
     seconds = time.perf_counter() - start
     probe = LogisticRegression(C=0.1, max_iter=1_000).fit(train, task.splits["train"].labels)
-    guesses = probe.predict(test)[None]
-    return seconds, Evaluation(task).scorers["id"](guesses, guesses)["acc"].item()
+    logits = torch.eye(len(task.classes))[probe.predict(test)].T[None]
+    return seconds, Evaluation(task)(lambda split: [logits])["id_acc"].item()
 
 
 def _fine_tune(
     network: Network, task: Task, recipe: Recipe, seed: int, device: torch.device
 ) -> tuple[float, float]:
     """The seconds for one epoch and for scoring it, and the accuracy."""
-    with tempfile.TemporaryDirectory() as folder:
-        where: dict[str, Any] = {"checkpoint": Path(folder, "checkpoint.pt"), "device": device}
-        inputs = {name: network.encoder.prepare(one.inputs) for name, one in task.splits.items()}
-        rows, seconds = run_network(
-            network, task, inputs, recipe, ["erm"], seed=seed, progress=False, **where
-        )
+    inputs = {name: network.encoder.prepare(split.inputs) for name, split in task.splits.items()}
+    rows, seconds = run_network(
+        network, task, inputs, recipe, seed=seed, device=device, progress=False
+    )
     return seconds, rows["id_acc"].item()

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from idood.cli.options import AsJson, column, number, pairs
+from idood.cli.options import AsJson, column, number, pairs, with_settings
 from idood.errors import InputError, needs_training_extra
 
 
+@with_settings
 def run(
     study: Annotated[
         str, typer.Argument(help="A study, such as pcam; or your folder of images, or your table.")
@@ -31,29 +32,6 @@ def run(
     image_size: Annotated[
         int | None, number("Pixels a side of your images; by default 224.")
     ] = None,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="From timm or Hugging Face. NAME-probe is frozen. May be repeated."
-        ),
-    ] = None,
-    method: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="erm, diverse, mixup and so on. May be repeated."),
-    ] = None,
-    n_seeds: Annotated[int | None, number("Runs of each method.")] = None,
-    epochs: Annotated[int | None, number("Of each run.")] = None,
-    learning_rate: Annotated[float | None, number("Of each run.")] = None,
-    batch_size: Annotated[int | None, number("Of each run.")] = None,
-    n_heads: Annotated[int | None, number("Diverse heads that train together.")] = None,
-    diversity_weight: Annotated[float | None, number("The paper's lambda.")] = None,
-    similarity: Annotated[
-        str, typer.Option(help="Of the diversity loss: squared, cosine, difference or signed.")
-    ] = "squared",
-    backbones: Annotated[
-        str | None, typer.Option(help="official, train, or a folder of DenseNet-121 checkpoints.")
-    ] = None,
-    n_backbones: Annotated[int | None, number("How many of those.")] = None,
     keep_models: Annotated[bool, typer.Option(help="Keep weights and logits.")] = True,
     download_from: Annotated[
         str | None, typer.Option(help="official or mirror; by default whichever answers.")
@@ -63,10 +41,11 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the jobs to this Dask scheduler.")
     ] = None,
+    **settings: Any,
 ) -> None:
     """Train a study's models, on our data or on yours. Run it again to resume."""
     with needs_training_extra():
-        from idood.data.own import read_task
+        from idood.data.task import read_task
         from idood.studies.catalogue import is_study_name
         from idood.studies.run import run_study
 
@@ -91,22 +70,12 @@ def run(
         source,
         scale=scale,
         out=out,
-        models=model,
-        methods=method,
-        n_seeds=n_seeds,
-        epochs=epochs,
-        learning_rate=learning_rate,
-        batch_size=batch_size,
-        n_heads=n_heads,
-        diversity_weight=diversity_weight,
-        similarity=similarity,
-        backbones=backbones,
-        n_backbones=n_backbones,
         keep_models=keep_models,
         download_from=download_from,
         device=device,
         workers=workers,
         scheduler=scheduler,
+        **settings,
     )
     folder = table.attrs["idood"]["folder"]
     folder = f"./{folder}" if is_study_name(folder) else folder

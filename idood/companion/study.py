@@ -13,12 +13,9 @@ from idood.companion.effects import had_trials
 from idood.companion.so_far import plot_so_far
 from idood.errors import InputError
 from idood.results.folder import default_folder
-from idood.results.store import recorded_studies
+from idood.results.store import load_run, recorded_studies
+from idood.settings import HELP
 
-SETTINGS = (
-    *("models", "methods", "n_backbones", "n_seeds", "epochs", "learning_rate", "batch_size"),
-    *("n_heads", "diversity_weight", "backbones"),
-)
 PLANNED_BACKBONES = 10
 
 
@@ -31,7 +28,7 @@ def load_study(study: str, form: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[
     train, scale = form.get("train", False), form.get("scale", "book")
     if not isinstance(train, bool):
         raise InputError(f"train must be True or False, not {train!r}.")
-    settings = {name: form[name] for name in SETTINGS if form.get(name) not in (None, "")}
+    settings = {name: form[name] for name in HELP if form.get(name) not in (None, "")}
     storage, route = form.get("storage") or "", form.get("download_from") or None
     folder = use_storage(storage) / default_folder(Path(study).name, scale, settings)
     if train:
@@ -45,8 +42,11 @@ def load_study(study: str, form: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[
             f"{study!r} has no record with these settings, and there is no run in {folder}. "
             "Check `study`, `scale` and `storage`, or set train = True."
         )
-    source = folder if train or settings or (storage and folder.exists()) else study
-    about = idood.load_metadata(source, partial=True)
+    # A record stands in for a run with its settings, unless the form says where runs are kept.
+    wants_run = storage or settings or scale != "book" or not _is_stored(study)
+    table, about = load_run(
+        folder if train or (wants_run and folder.exists()) else study, partial=True
+    )
     if about["scale"] != scale:
         say(f"These are at scale `{about['scale']}`. For `{scale}`, set `train = True`.")
     for name in ("n_backbones", "n_seeds"):
@@ -60,7 +60,7 @@ def load_study(study: str, form: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[
             f"**The study `{about['study']}` has been run on {count} of its {PLANNED_BACKBONES} "
             "backbones, so its answers are provisional.**"
         )
-    return idood.load_results(source, partial=True), about
+    return table, about
 
 
 def _is_stored(study: str) -> bool:

@@ -16,13 +16,21 @@ from typing import Any
 import pandas as pd
 from filelock import Timeout
 
-from idood.atomic import write_json
 from idood.errors import InputError
 from idood.local_disk import local_path
 from idood.locks import locked
+from idood.results.checksums import read_table, write_json, write_table
 from idood.results.identity import conflicts
-from idood.results.parquet import read_table, write_table
-from idood.results.schema import FORMAT_VERSION, METADATA, PLAN, TABLE, conform, read_versioned
+from idood.results.schema import (
+    ADJUSTMENTS,
+    FORMAT_VERSION,
+    METADATA,
+    PLAN,
+    TABLE,
+    conform,
+    read_versioned,
+)
+from idood.settings import Settings
 
 
 def file_name(text: str) -> str:
@@ -42,16 +50,14 @@ def default_folder(study: str, scale: str, changes: Mapping[str, Any]) -> Path:
     So does asking for the backbones that it trains anyway.
     """
     parts = [study, scale]
-    for name, value in changes.items():
+    for name, value in Settings(**changes).given().items():
         is_default = (name, value) == ("backbones", "train")
         if scale == "colab" and (is_default or name in ("n_seeds", "n_backbones")):
             continue
-        if name in ("similarity", "backbones") and value:
+        if isinstance(value, str):
             parts.append(Path(value).name)
-        elif isinstance(value, str | list | tuple):
-            parts += [value] if isinstance(value, str) else sorted(value)
-        elif value is not None:
-            parts.append(f"{name}={value:g}")
+        else:
+            parts += sorted(value) if isinstance(value, list) else [f"{name}={value:g}"]
     name = "-".join(map(file_name, parts))
     if len(name) > 100:
         name = f"{name[:90]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
@@ -66,6 +72,10 @@ class RunFolder:
         if not (self.path / PLAN).exists():
             raise InputError(f"{self.path} has no {PLAN}. Give the folder that `idood run` wrote.")
         return read_versioned(self.path / PLAN)
+
+    def stored_plan(self) -> dict[str, Any]:
+        """Empty if no run has claimed this folder."""
+        return self.plan() if (self.path / PLAN).exists() else {}
 
     def resume_command(self) -> str:
         command = self.plan()["command"]
@@ -99,11 +109,10 @@ class RunFolder:
     def claim(self, plan: dict[str, Any]) -> None:
         """Make this the folder of `plan`, which may extend the one that it has."""
         self.check_usable(plan)
-        stored = self.plan() if (self.path / PLAN).exists() else {}
+        stored = self.stored_plan()
         if not stored and local_path(self.path) != self.path:
-            shutil.rmtree(
-                local_path(self.path), ignore_errors=True
-            )  # Left by a run that was deleted.
+            # It was left by a run that has been deleted.
+            shutil.rmtree(local_path(self.path), ignore_errors=True)
         if any(stored.get(key) != plan.get(key) for key in ("settings", "jobs")):
             (self.path / METADATA).unlink(missing_ok=True)  # It marks a finished run.
             write_json(self.path / PLAN, {"format_version": FORMAT_VERSION, **plan})
@@ -116,6 +125,12 @@ class RunFolder:
     def models(self, backbone: object) -> Path:
         """Where the models are kept whose rows have this `backbone`."""
         return self.path / "models" / file_name(str(backbone))
+
+    def kept_epochs(self, backbone: object, method: str, seed: int) -> list[int]:
+        """The epochs at which a fine-tuned run's encoder is kept. Other runs have none."""
+        folder = self.models(backbone) / f"{'erm' if method in ADJUSTMENTS else method}-seed-{seed}"
+        files = [*folder.glob("encoder-*.pt"), *local_path(folder).glob("encoder-*.pt")]
+        return sorted({int(file.stem.partition("-")[2]) for file in files})
 
     def file(self, job: str, suffix: str) -> Path:
         """A job's rows are in its .parquet, and its last error in .failed."""
@@ -160,7 +175,8 @@ class RunFolder:
         """The table and metadata of the finished parts. `partial` is set if there are others."""
         plan = self.plan()
         jobs, spare_methods = plan.pop("jobs"), plan.pop("spare_methods", [])
-        plan.pop("head_jobs", None)
+        for key in ("head_jobs", "fingerprints"):
+            plan.pop(key, None)
         parts = [part for job in jobs if (part := self.read_part(job)) is not None]
         if not parts:
             raise InputError(

@@ -1,6 +1,5 @@
 """What a results table holds: one row per checkpoint, with every epoch kept."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from idood.errors import InputError
+from idood.results.checksums import read_json
 
 FORMAT_VERSION = 1
 TABLE, METADATA, PLAN = "results.parquet", "metadata.json", "run.json"
 KEY_COLUMNS = ["study", "method", "backbone", "seed", "head", "epoch"]
 # The methods that adjust an ERM run's logits afterwards. The oracle has seen the OOD test labels.
-LABEL_SHIFT, LABEL_SHIFT_ORACLE = "label-shift", "label-shift-oracle"
+LABEL_SHIFT, LABEL_SHIFT_ORACLE = ADJUSTMENTS = "label-shift", "label-shift-oracle"
 # Heads fitted with OOD labels, in the order of their column `alpha`. Methods named front-… are its
 # controls and variants.
 FRONT = "front"
@@ -74,7 +74,7 @@ def without_oracle(table: pd.DataFrame) -> pd.DataFrame:
 def read_versioned(path: Path) -> dict[str, Any]:
     """A JSON file of a results folder, provided that this release knows its format."""
     try:
-        content = json.loads(path.read_bytes())
+        content = read_json(path)
         version = content["format_version"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from idood.atomic import write_json
 from idood.errors import InputError
-from idood.local_disk import local_path
+from idood.results.checksums import read_table, write_json, write_table
 from idood.results.folder import RunFolder, command_line
-from idood.results.parquet import read_table, write_table
 from idood.results.schema import (
     FORMAT_VERSION,
     KEPT,
-    LABEL_SHIFT,
-    LABEL_SHIFT_ORACLE,
     METADATA,
     PLAN,
     TABLE,
@@ -46,6 +42,13 @@ def load_results(source: str | os.PathLike[str], *, partial: bool = False) -> pd
         >>> table.groupby("method").size().to_dict()
         {'diverse': 24000, 'erm': 1000}
     """
+    return load_run(source, partial=partial)[0]
+
+
+def load_run(
+    source: str | os.PathLike[str], *, partial: bool = False
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table and its metadata, which for an unfinished run describe the same jobs."""
     folder = _locate(source, partial)
     if not (folder / METADATA).exists():
         table, metadata = RunFolder(folder).assemble()
@@ -58,19 +61,14 @@ def load_results(source: str | os.PathLike[str], *, partial: bool = False) -> pd
         table = table[stored]  # A user's finished table opens as it was stored.
     if (folder / PLAN).exists() and not (is_kept := _has_weights(table, RunFolder(folder))).all():
         table[KEPT] = is_kept
-    return table
+    return table, metadata
 
 
 def _has_weights(table: pd.DataFrame, run: RunFolder) -> np.ndarray:
     """Of a fine-tuned run, only the encoders of some epochs are kept."""
     is_kept = np.ones(len(table), bool)
-    for (backbone, method, seed), rows in table.groupby(
-        ["backbone", "method", "seed"]
-    ).indices.items():
-        trained = "erm" if method in (LABEL_SHIFT, LABEL_SHIFT_ORACLE) else method
-        folder = run.models(backbone) / f"{trained}-seed-{seed}"
-        files = [*folder.glob("encoder-*.pt"), *local_path(folder).glob("encoder-*.pt")]
-        if epochs := [int(file.stem.partition("-")[2]) for file in files]:
+    for keys, rows in table.groupby(["backbone", "method", "seed"]).indices.items():
+        if epochs := run.kept_epochs(*keys):
             is_kept[rows] = table["epoch"].iloc[rows].isin(epochs)
     return is_kept
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from idood.data.download import cache_folder
-from idood.data.split import Images
+from idood.data.images import Images
 from idood.data.task import Task
 from idood.local_disk import free_space, local_path
 from idood.studies.designs import Design, HeadDesign, Study
@@ -42,7 +42,7 @@ def announce_disk(study: Study, design: Design, task: Task) -> None:
         train, image_bytes = task.splits["train"].inputs, 0
         if isinstance(train, Images) and trains_on_images(study, design):
             image_bytes = np.asarray(train[np.arange(1)]).nbytes
-        _say(_disk(design, {name: len(one) for name, one in task.splits.items()}, image_bytes))
+        _say(_disk(design, {name: len(split) for name, split in task.splits.items()}, image_bytes))
 
 
 def _disk(design: Design, rows: Mapping[str, int], image_bytes: int) -> str:

@@ -27,9 +27,10 @@ from idood.studies.experiments.choice import Choice
 from idood.studies.experiments.front import Front, FrontAlone
 from idood.studies.experiments.recoloured import Recoloured
 from idood.studies.experiments.ridge import Ridge
-from idood.studies.experiments.settings import Settings
+from idood.studies.experiments.settings import Variations
 from idood.studies.experiments.stain import Stain
 from idood.training.backbone import FINE_TUNING_RECIPE, WILDS_RECIPE
+from idood.training.classifier import Preprocessing
 from idood.training.fit import Recipe
 from idood.training.heads import HeadSettings
 from idood.training.methods import SELECTIVE
@@ -138,10 +139,13 @@ _REVIEWS = _method_scales(
 _PCAM, _CREDENTIALED = "120 MB", "none, since the tables must be your own"
 _RESNET18 = ", and 47 MB for ResNet-18"
 _RESNET, _BERT = ", and 100 MB for ResNet-50", ", and 18 MB for BERT-tiny"
+_CENTRE_48, _CENTRE_224 = Preprocessing(crop=48), Preprocessing(resize=256, crop=224)
 STUDIES = {
     "pcam": Study(pcam.stain_shift, "images", RELATED, _PCAM, _PATCHES),
     "arxiv-archive": Study(arxiv_archive.load, "text", RELATED, "193 MB" + _BERT, _TITLES),
-    "pcam-confounded": Study(pcam.confounded, "images", RELATED, _PCAM + _RESNET, _PICTURES),
+    "pcam-confounded": Study(
+        pcam.confounded, "images", RELATED, _PCAM + _RESNET, _PICTURES, preprocessing=_CENTRE_48
+    ),
     "imdb-counterfactual": Study(
         imdb.load, "text", RELATED, "5 MB, and 110 MB for two encoders", _REVIEWS
     ),
@@ -172,6 +176,7 @@ STUDIES = {
         _PICTURES,
         mirrored="waterbirds_v1.0",
         published=wilds_images.WATERBIRDS,
+        preprocessing=_CENTRE_224,
     ),
     "civilcomments": Study(
         wilds_tasks.civilcomments,
@@ -211,7 +216,7 @@ def _with_experiment(study: Study, experiment: Experiment, n_seeds: int, quick: 
 
 
 _PENALTIES = tuple(10 ** (power / 2) for power in range(4, -9, -1))  # From 100 to 0.0001.
-_SETTINGS = Settings(
+_SETTINGS = Variations(
     learning_rate=(1e-4, 1e-2),
     batch_size=(8, 128, 512),
     diversity_weight=(0.0, 0.1, 1.0, 100.0),
@@ -244,7 +249,7 @@ def _experiments(name: str, sizes: tuple[int, ...], towards: str) -> dict[str, S
         "choice": _choice(recoloured, None),
     }
     return {
-        f"{name}-{key}": _with_experiment(STUDIES[name], *one) for key, one in experiments.items()
+        f"{name}-{key}": _with_experiment(STUDIES[name], *how) for key, how in experiments.items()
     }
 
 
@@ -307,7 +312,8 @@ def _wilds_study(name: str) -> Study:
     if name in STUDIES:
         return _with_colab(name, replace(STUDIES[name], scales=scales, backbones="train"))
     load, kind = partial(wilds_tasks.any_dataset, name), wilds_tasks.INPUT_KINDS.get(name, "images")
-    return _with_colab(name, Study(load, kind, RELATED, "the official archive", scales))
+    study = Study(load, kind, RELATED, "the official archive", scales, preprocessing=_CENTRE_224)
+    return _with_colab(name, study)
 
 
 WILDS_STUDIES = {f"wilds-{name}": _wilds_study(name) for name in WILDS_NAMES.split()}

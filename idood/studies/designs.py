@@ -1,17 +1,16 @@
 """A study: a dataset, and at each scale one of two designs for what to train on it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from idood.data.split import InputKind
 from idood.data.task import PinnedTask, Published
-from idood.results.schema import FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
+from idood.results.schema import ADJUSTMENTS, FRONT, HEAD_METHODS
 from idood.studies.experiments import Experiment
+from idood.training.classifier import Preprocessing
 from idood.training.fit import Recipe
 from idood.training.heads import HeadSettings
-
-ADJUSTMENTS = (LABEL_SHIFT, LABEL_SHIFT_ORACLE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +75,11 @@ class Arm:
         return f"{self.model}-probe" if self.probe else self.model
 
     @property
+    def encoder(self) -> str:
+        """The name that its weights are fetched by."""
+        return self.source or self.model
+
+    @property
     def trained_methods(self) -> list[str]:
         return [method for method in self.methods if method not in (*ADJUSTMENTS, FRONT)]
 
@@ -87,6 +91,10 @@ class MethodDesign(Sizes):
     ALWAYS_STORED = ("train_rows", "evaluation_rows", "arms")
 
     arms: tuple[Arm, ...]
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(method for arm in self.arms for method in arm.methods))
 
     @classmethod
     def from_stored(cls, settings: dict[str, Any]) -> "MethodDesign":
@@ -123,6 +131,7 @@ class Study:
     """`load` takes `progress`. `basis` is what the study's figures rest on.
 
     A dataset that is `mirrored` has that folder's name, and its `load` takes a `fetch` too.
+    `preprocessing` is what `load` does to each image, which a classifier must do as well.
     """
 
     load: Callable[..., PinnedTask]
@@ -133,3 +142,4 @@ class Study:
     backbones: str = "train"
     mirrored: str | None = None
     published: Published | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)

@@ -1,285 +1,41 @@
-"""The jobs that a design breaks into. Each trains by itself, and gives a part of the table."""
+"""Turning a design into jobs, each of which trains some models and gives their rows."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
-from idood.data.split import ImageFiles
+from idood.data.images import ImageFiles
 from idood.data.task import PinnedTask, Task
-from idood.results.folder import RunFolder, file_name
+from idood.results.checksums import write_json
+from idood.results.folder import file_name
 from idood.results.schema import FRONT
 from idood.studies.designs import Arm, HeadDesign, MethodDesign
 from idood.studies.experiments.frozen import Frozen
+from idood.studies.runner import Job, Outcome, Workplace
+from idood.training import features as cache
 from idood.training import saved_state
 from idood.training.backbone import Backbone, FromFile, Pretrained, Trained
+from idood.training.classifier import Preprocessing
 from idood.training.device import describe
 from idood.training.encoders import Standardised
-from idood.training.features import (
-    Features,
-    cached_features,
-    feature_folder,
-    further_features,
-    has_features,
-    prepared_inputs,
-)
+from idood.training.evaluation import Features
+from idood.training.fit import run_network
 from idood.training.front import FrontFitter
-from idood.training.head_runs import KeepHeads, run_heads
+from idood.training.heads import run_heads
 from idood.training.kept import KeptModels, KeptNetwork
-from idood.training.models import MODELS, PROBE, Model, build, model_named, standardised
-from idood.training.network_runs import run_network
+from idood.training.loop import Keep
+from idood.training.models import PRETRAINED_FOR, PROBE, Model, build, model_named, standardised
 from idood.training.pace import Stage, Work, counted
+from idood.training.probes import Probe, run_probes
 
-PRETRAINED_FOR = {"images": MODELS["resnet50"], "text": MODELS["bert-tiny"], "numbers": PROBE}
-
-
-Outcome: TypeAlias = pd.DataFrame | Exception
-
-
-@dataclass(frozen=True)
-class Workplace:
-    """What a job runs with. Backbones that are `ready` need no training before their features."""
-
-    task: PinnedTask
-    folder: RunFolder
-    scratch: Path
-    keep_models: bool
-    device: torch.device
-    progress: bool
-    ready: Sequence[Backbone]
-
-    def features(self, backbone: Backbone) -> Features:
-        others = [one for one in self.ready if one != backbone]
-        return cached_features(
-            self.task, backbone, device=self.device, progress=self.progress, others=others
-        )
-
-    def kept(self, backbone: object, model: Model | None, **more: Any) -> KeptModels | None:
-        """Where that backbone's models go, with a note of all that rebuilding them takes."""
-        if not self.keep_models:
-            return None
-        kept, task = KeptModels(self.folder.models(backbone)), self.task
-        train = task.splits["train"].inputs
-        about = {
-            "model": model and model.name,
-            "input_kind": task.input_kind,
-            "summary": model.summarise(train) if model else {},
-            "image_size": train.side if isinstance(train, ImageFiles) else None,
-            "input_columns": task.input_columns,
-        }
-        kept.keep_about(about | more)
-        return kept
-
-
-@dataclass(frozen=True)
-class HeadJob:
-    """Heads on one backbone, whose features are the only ones in memory meanwhile."""
-
-    name: str
-    design: HeadDesign
-    backbone: Backbone
-    number: int
-    methods: Sequence[str]
-    seeds: Sequence[int]
-
-    def stacks_with(self, other: "Job") -> bool:
-        return False
-
-    def work(self, task: PinnedTask) -> Work:
-        features = _feature_work(task, self.backbone, f"backbone-{self.number}")
-        if self.design.experiment:
-            return {**features, **{Stage(self.name, "", part): 1 for part in self.methods}}
-        epochs = len(self.seeds) * self.design.heads.epochs
-        trained = [method for method in self.methods if method != FRONT]
-        return {**features, **{Stage(self.name, "", f"{one} heads"): epochs for one in trained}}
-
-    def run(self, place: Workplace) -> pd.DataFrame:
-        features, device = place.features(self.backbone), place.device
-        inputs = {name: torch.from_numpy(part).to(device) for name, part in features.arrays.items()}
-        model = getattr(self.backbone, "model", None)  # A DenseNet has none.
-        named = self.backbone.model.name if isinstance(self.backbone, Pretrained) else self.number
-        cache = feature_folder(place.task, self.backbone)
-        fine_tuned = {"fine_tuned": True} if self.design.model else {}
-        kept = place.kept(named, model, features=cache.name, **fine_tuned)
-        if kept and (weights := self.backbone.own_weights(cache)):
-            saved_state.write_tensors(kept.frozen_encoder_file, weights)
-        start, keep = time.perf_counter(), kept.keep_linear if kept else None
-        parts = [self._train(place, inputs, method, keep) for method in self.methods]
-        rows = pd.concat(parts, ignore_index=True).assign(backbone=named)
-        work = _work("heads", self.name, time.perf_counter() - start, describe(device))
-        rows.attrs = {"work": [_backbone_work(f"backbone-{self.number}", features), work]}
-        return rows
-
-    def _train(
-        self, place: Workplace, inputs: dict[str, torch.Tensor], method: str, keep: KeepHeads | None
-    ) -> pd.DataFrame:
-        task, settings, progress = place.task, self.design.heads, place.progress
-        if experiment := self.design.experiment:
-            further = partial(
-                further_features, task, self.backbone, device=place.device, progress=progress
-            )
-            frozen = Frozen(task, inputs, further, self.number, settings, keep, progress)
-            parts = counted([method], method, self.name, progress=False, total=1)
-            return pd.concat([experiment.run(frozen, part, self.seeds) for part in parts])
-        if method == FRONT:
-            return FrontFitter(task, standardised(inputs), progress=progress).front()
-        return run_heads(
-            task,
-            inputs,
-            method,
-            settings,
-            seeds=self.seeds,
-            stream=self.number,
-            device=place.device,
-            scratch=place.scratch,
-            keep=keep,
-            progress=progress,
-        )
-
-
-@dataclass(frozen=True)
-class MethodJob:
-    """One training run. An ERM run also gives the rows of its label-shift `adjustments`."""
-
-    arm: Arm
-    method: str
-    seed: int
-    adjustments: Sequence[str]
-    oracle_prior: str
-
-    @property
-    def name(self) -> str:
-        return f"{file_name(self.arm.name)}-{self.method}-seed-{self.seed}"
-
-    def stacks_with(self, other: "Job") -> bool:
-        """Whether both are plain probes of one model, which train together."""
-        if not isinstance(other, MethodJob) or other.arm != self.arm:
-            return False
-        return self.arm.probe and {self.method, other.method}.isdisjoint(["diverse", FRONT])
-
-    def work(self, task: PinnedTask) -> Work:
-        arm, recipe = self.arm, self.arm.recipe
-        if arm.probe:
-            activity = "diverse heads" if self.method == "diverse" else "probes"
-            features = _feature_work(task, Pretrained(self._model(task)), arm.name)
-            if self.method == FRONT:
-                return features
-            return {**features, Stage(self.name, arm.name, activity): recipe.epochs}
-        sizes = {name: len(split) for name, split in task.splits.items()}
-        each = {
-            "training": recipe.steps_an_epoch(sizes.pop("train")),
-            "encoding": sum(sizes.values()),
-        }
-        return {Stage(self.name, arm.name, name): recipe.epochs * n for name, n in each.items()}
-
-    def run(self, place: Workplace) -> pd.DataFrame:
-        """Plain probes go through `run_stacked` instead."""
-        if self.method == FRONT:
-            return self._trace_front(place)
-        return self._train_heads(place) if self.arm.probe else self._train_network(place)
-
-    def frozen_features(
-        self, place: Workplace
-    ) -> tuple[Features, dict[str, torch.Tensor], KeptModels | None]:
-        """The model's features, the same standardised and on the device, and where probes go."""
-        model = self._model(place.task)
-        features = place.features(Pretrained(model))
-        cache = feature_folder(place.task, Pretrained(model))
-        summary = PROBE.summarise(features.arrays["train"])
-        inputs = {
-            name: Standardised(**summary).scale(torch.from_numpy(part)).to(place.device)
-            for name, part in features.arrays.items()
-        }
-        return (
-            features,
-            inputs,
-            place.kept(self.arm.name, model, features=cache.name, scaling=summary),
-        )
-
-    def as_part(
-        self, rows: pd.DataFrame, seconds: float, hardware: str, features: Features | None = None
-    ) -> pd.DataFrame:
-        name = self.arm.name
-        rows, shared = (
-            rows.assign(backbone=name),
-            [_backbone_work(name, features)] if features else [],
-        )
-        rows.attrs = {"work": [*shared, _work(name, self.name, seconds, hardware)]}
-        return rows
-
-    def _model(self, task: Task) -> Model:
-        return model_named(self.arm.source or self.arm.model, task.input_kind)
-
-    def _trace_front(self, place: Workplace) -> pd.DataFrame:
-        features, inputs, _ = self.frozen_features(place)
-        start = time.perf_counter()
-        rows = FrontFitter(place.task, inputs, progress=place.progress).front()
-        return self.as_part(rows, time.perf_counter() - start, describe(place.device), features)
-
-    def _train_heads(self, place: Workplace) -> pd.DataFrame:
-        assert self.arm.heads
-        features, inputs, kept = self.frozen_features(place)
-        start = time.perf_counter()
-        rows = run_heads(
-            place.task,
-            inputs,
-            "diverse",
-            self.arm.heads,
-            seeds=[self.seed],
-            device=place.device,
-            scratch=place.scratch,
-            keep=kept.keep_linear if kept else None,
-            progress=place.progress,
-        )
-        return self.as_part(rows, time.perf_counter() - start, describe(place.device), features)
-
-    def _train_network(self, place: Workplace) -> pd.DataFrame:
-        task, model = place.task, self._model(place.task)
-        kept = place.kept(self.arm.name, model)
-        network = build(
-            model, task.splits["train"].inputs, n_classes=len(task.classes), seed=self.seed
-        )
-        keeper = kept and KeptNetwork(kept, network, self.method, self.seed)
-        rows, seconds = run_network(
-            network,
-            task,
-            prepared_inputs(task, Pretrained(model), network.encoder),
-            self.arm.recipe,
-            [self.method, *self.adjustments],
-            seed=self.seed,
-            checkpoint=place.scratch / "checkpoint.pt",
-            device=place.device,
-            keep=keeper.keep_epoch if keeper else None,
-            after_saving=keeper.drop_unchosen if keeper else None,
-            oracle_prior=self.oracle_prior,
-            label=self.name,
-            progress=place.progress,
-        )
-        return self.as_part(
-            rows, seconds, describe(place.device, network.encoder.reduced_precision)
-        )
-
-
-Job = HeadJob | MethodJob
-
-
-def method_jobs(design: MethodDesign, adjustments: Sequence[str], oracle_prior: str) -> list[Job]:
-    """Seed by seed, so that an unfinished run has every method. Probes all train with the first."""
-    jobs = [
-        MethodJob(arm, method, seed, adjustments if method == "erm" else (), oracle_prior)
-        for arm in design.arms
-        for seed in range(arm.n_seeds)
-        for method in arm.trained_methods
-    ]
-    jobs += [
-        MethodJob(arm, FRONT, 0, (), oracle_prior) for arm in design.arms if FRONT in arm.methods
-    ]
-    return [*sorted(jobs, key=lambda job: job.seed)]
+# What a job does with a frozen model's features.
+TrainOn = Callable[[Workplace, Features, Keep | None], Sequence[Outcome]]
 
 
 def backbones_of(design: HeadDesign, task: Task, from_files: list[FromFile]) -> list[Backbone]:
@@ -290,46 +46,251 @@ def backbones_of(design: HeadDesign, task: Task, from_files: list[FromFile]) -> 
     return [*from_files] or [Trained(design.backbone, seed, model) for seed in seeds]
 
 
-def share_out_heads(
-    design: HeadDesign, n_backbones: int, planned: dict[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """The `backbone`, `methods` and `seeds` of each job by name: those `planned`, and the rest.
+@dataclass(frozen=True)
+class JobBuilder:
+    """Makes the jobs that train on one `task`, whose images went through `preprocessing`."""
 
-    A new backbone gets one job, or one for each part of an experiment. Extending a run by seeds or
-    methods adds further ones.
-    """
-    jobs = dict(planned)
-    for number in range(design.first_seed, design.first_seed + n_backbones):
-        own = [job for job in planned.values() if job["backbone"] == number]
-        if not own and not design.experiment:
-            everything = {"methods": list(design.methods), "seeds": list(range(design.n_seeds))}
-            jobs[f"backbone-{number}"] = {"backbone": number, **everything}
-            continue
-        for method in design.experiment.parts() if design.experiment else design.methods:
-            n_planned = sum(len(job["seeds"]) for job in own if method in job["methods"])
-            if seeds := list(range(n_planned, 1 if method == FRONT else design.n_seeds)):
-                name = f"backbone-{number}-{method}-seeds-{seeds[0]}-to-{seeds[-1]}"
-                jobs[name] = {"backbone": number, "methods": [method], "seeds": seeds}
-    return jobs
+    task: PinnedTask
+    preprocessing: Preprocessing
+
+    def head_jobs(
+        self, design: HeadDesign, backbones: Sequence[Backbone], shares: Mapping[str, Any]
+    ) -> list[Job]:
+        """`shares` has the `backbone`, `methods` and `seeds` of each job, by its name."""
+        jobs = []
+        backbone_of = {
+            name: backbones[share["backbone"] - design.first_seed] for name, share in shares.items()
+        }
+        for name, share in shares.items():
+            backbone, number = backbone_of[name], share["backbone"]
+            function = partial(
+                self._on_features,
+                backbone,
+                partial(self._heads, design, backbone, share),
+                column=backbone.model.name if isinstance(backbone, Pretrained) else number,
+                owner=f"backbone-{number}",
+                backbone_of=backbone_of,
+            )
+            if design.experiment:
+                stages = dict.fromkeys(share["methods"], 1)
+            else:
+                trained = [f"{method} heads" for method in share["methods"] if method != FRONT]
+                stages = dict.fromkeys(trained, len(share["seeds"]) * design.heads.epochs)
+            own = {Stage(name, "", activity): units for activity, units in stages.items()}
+            jobs.append(Job(name, function, self._work(own, backbone, f"backbone-{number}")))
+        return jobs
+
+    def method_jobs(
+        self,
+        design: MethodDesign,
+        adjustments: Sequence[str],
+        fingerprints: Mapping[str, list[float]],
+    ) -> list[Job]:
+        """Seed by seed, so that an unfinished run has every method. ERM scores `adjustments`."""
+        trained, fronts = list[tuple[int, Job]](), list[tuple[int, Job]]()
+        for arm in design.arms:
+            model = model_named(arm.encoder, self.task.input_kind)
+            model = replace(model, fingerprint=fingerprints.get(arm.encoder))
+            runs = [
+                Probe(name, seed) for seed in range(arm.n_seeds) for name in arm.trained_methods
+            ]
+            runs += [Probe(FRONT, 0)] if FRONT in arm.methods else []
+            named = {f"{file_name(arm.name)}-{run.method}-seed-{run.seed}": run for run in runs}
+            jobs = (self._probe_jobs if arm.probe else self._network_jobs)(
+                arm, model, named, adjustments
+            )
+            for run, job in zip(runs, jobs, strict=True):
+                (fronts if run.method == FRONT else trained).append((run.seed, job))
+        return [job for _, job in sorted([*trained, *fronts], key=lambda pair: pair[0])]
+
+    def _heads(
+        self,
+        design: HeadDesign,
+        backbone: Backbone,
+        share: Mapping[str, Any],
+        place: Workplace,
+        features: Features,
+        keep: Keep | None,
+    ) -> list[Outcome]:
+        task, progress, tables = self.task, place.progress, []
+        further = partial(
+            cache.further_features, task, backbone, device=place.device, progress=progress
+        )
+        frozen = Frozen(task, features, further, share["backbone"], design.heads, keep, progress)
+        for method in share["methods"]:
+            if design.experiment:
+                for part in counted([method], method, place.names[0], progress=False, total=1):
+                    tables.append(design.experiment.run(frozen, part, share["seeds"]))
+            elif method == FRONT:
+                tables.append(FrontFitter(task, standardised(features), progress=progress).front())
+            else:
+                tables.append(frozen.train(method, share["seeds"], scratch=place.scratch))
+        return [pd.concat(tables, ignore_index=True)]
+
+    def _probe_jobs(
+        self, arm: Arm, model: Model, runs: Mapping[str, Probe], adjustments: Sequence[str]
+    ) -> list[Job]:
+        """All but diverse heads and the front share one function, and so train together."""
+        task, backbone = self.task, Pretrained(model)
+
+        def probes(place: Workplace, features: Features, keep: Keep | None) -> Sequence[Outcome]:
+            return run_probes(
+                task,
+                features,
+                [runs[name] for name in place.names],
+                arm.recipe,
+                adjustments=adjustments,
+                checkpoint=place.scratch / "probes.pt",
+                keep=keep,
+                progress=place.progress,
+            )
+
+        def diverse(place: Workplace, features: Features, keep: Keep | None) -> list[Outcome]:
+            assert arm.heads
+            where: dict[str, Any] = {"device": place.device, "scratch": place.scratch, "keep": keep}
+            where |= {"seeds": [runs[place.names[0]].seed], "progress": place.progress}
+            return [run_heads(task, features, "diverse", arm.heads, **where)]
+
+        def front(place: Workplace, features: Features, keep: Keep | None) -> list[Outcome]:
+            return [FrontFitter(task, features, progress=place.progress).front()]
+
+        def function(train: TrainOn) -> Callable[[Workplace], Sequence[Outcome]]:
+            return partial(self._on_features, backbone, train, column=arm.name, owner=arm.name)
+
+        jobs, together = [], function(probes)
+        for name, run in runs.items():
+            alone = {"diverse": diverse, FRONT: front}.get(run.method)
+            activity = "diverse heads" if run.method == "diverse" else "probes"
+            own = (
+                {} if run.method == FRONT else {Stage(name, arm.name, activity): arm.recipe.epochs}
+            )
+            work = self._work(own, backbone, arm.name)
+            jobs.append(Job(name, function(alone) if alone else together, work))
+        return jobs
+
+    def _network_jobs(
+        self, arm: Arm, model: Model, runs: Mapping[str, Probe], adjustments: Sequence[str]
+    ) -> list[Job]:
+        task, recipe, train = self.task, arm.recipe, self.task.splits["train"]
+
+        def fine_tune(method: str, seed: int, place: Workplace) -> list[Outcome]:
+            network = build(model, train.inputs, n_classes=len(task.classes), seed=seed)
+            kept = self._kept(place, arm.name, model)
+            keeper = kept and KeptNetwork(kept, network, method, seed)
+            rows, seconds = run_network(
+                network,
+                task,
+                cache.prepared_inputs(task, Pretrained(model), network.encoder),
+                recipe,
+                method=method,
+                adjustments=adjustments,
+                seed=seed,
+                device=place.device,
+                checkpoint=place.scratch / "checkpoint.pt",
+                keep=keeper.keep_epoch if keeper else None,
+                after_saving=keeper.drop_unchosen if keeper else None,
+                label=place.names[0],
+                progress=place.progress,
+            )
+            hardware = describe(place.device, network.encoder.reduced_precision)
+            return [_part(rows, arm.name, _spent(arm.name, place.names[0], seconds, hardware))]
+
+        n_scored = sum(map(len, task.splits.values())) - len(train)
+        per_epoch = {"training": recipe.steps_per_epoch(len(train)), "encoding": n_scored}
+        jobs = []
+        for name, run in runs.items():
+            own = {Stage(name, arm.name, key): recipe.epochs * n for key, n in per_epoch.items()}
+            jobs.append(Job(name, partial(fine_tune, *run), own.copy))
+        return jobs
+
+    def _on_features(
+        self,
+        backbone: Backbone,
+        train: TrainOn,
+        place: Workplace,
+        *,
+        column: object,
+        owner: str,
+        backbone_of: Mapping[str, Backbone] | None = None,
+    ) -> list[Outcome]:
+        """Run `train` on the features of `backbone`, whose rows have the value `column`.
+
+        A study of heads gives the backbone of each of its jobs, and takes features as they are.
+        Probes take them standardised.
+        """
+        task, device = self.task, place.device
+        needed = [other for job, other in (backbone_of or {}).items() if job in place.others_left]
+        # A lone worker serves stored backbones in one pass. It would keep other workers waiting.
+        ready = [other for other in needed if isinstance(other, FromFile) and other != backbone]
+        cached = cache.cached_features(
+            task, backbone, device=device, progress=place.progress, others=ready * place.is_alone
+        )
+        folder = cache.feature_folder(task, backbone)
+        about: dict[str, Any] = {"features": folder.name}
+        features = {name: torch.from_numpy(part) for name, part in cached.arrays.items()}
+        if not backbone_of:
+            about["scaling"] = PROBE.summarise(cached.arrays["train"])
+            scaling = Standardised(**about["scaling"])
+            features = {name: scaling.scale(part) for name, part in features.items()}
+        if isinstance(backbone, Trained) and backbone.model:
+            about["fine_tuned"] = True
+        kept = self._kept(place, column, backbone.model, **about)
+        if kept and (weights := backbone.own_weights(folder)):
+            saved_state.write_tensors(kept.frozen_encoder_file, weights)
+
+        features = {name: part.to(device) for name, part in features.items()}
+        start = time.perf_counter()
+        outcomes = list(train(place, features, kept.keep_layers if kept else None))
+        seconds = (time.perf_counter() - start) / len(outcomes)
+        shared = _spent("backbones", owner, cached.seconds, cached.hardware)
+        for position, (name, rows) in enumerate(zip(place.names, outcomes, strict=True)):
+            if isinstance(rows, pd.DataFrame):
+                own = _spent("heads" if backbone_of else owner, name, seconds, describe(device))
+                outcomes[position] = _part(rows, column, shared, own)
+        if backbone_of and backbone not in needed:
+            cache.free_local_features(task, backbone)
+        return outcomes
+
+    def _kept(
+        self, place: Workplace, column: object, model: Model | None, **more: Any
+    ) -> KeptModels | None:
+        """Where the models go, with a description of everything that rebuilding them takes."""
+        if place.folder is None:
+            return None
+        task, train = self.task, self.task.splits["train"].inputs
+        preprocessing = self.preprocessing
+        if task.input_kind == "images":
+            preprocessing = replace(preprocessing, shape=np.asarray(train[np.arange(1)]).shape[1:])
+        about = {
+            "model": model and model.name,
+            "fingerprint": model and model.fingerprint,
+            "summary": model.summarise(train) if model else {},
+            "input_kind": task.input_kind,
+            "input_columns": task.input_columns,
+            "image_size": train.side if isinstance(train, ImageFiles) else None,
+            "preprocessing": asdict(preprocessing),
+            "labels": task.labels_as_given,
+        }
+        kept = KeptModels(place.folder.models(column))
+        write_json(kept.about_file, about | more)
+        return kept
+
+    def _work(self, own: Work, backbone: Backbone, owner: str) -> Callable[[], Work]:
+        """A job's `own` stages, after those of its features if they are not cached by then."""
+        task, model = self.task, backbone.identity()[0]
+        shared = {Stage(owner, model, "encoding"): float(sum(map(len, task.splits.values())))}
+        if isinstance(backbone, Trained):
+            steps = backbone.recipe.steps_per_epoch(len(task.splits["train"]))
+            shared[Stage(owner, model, "training")] = backbone.recipe.epochs * steps
+        return lambda: own if cache.has_features(task, backbone) else {**shared, **own}
 
 
-def _feature_work(task: PinnedTask, backbone: Backbone, owner: str) -> Work:
-    if has_features(task, backbone):
-        return {}
-    model = backbone.identity()[0]
-    work: dict[Stage, float] = {
-        Stage(owner, model, "encoding"): sum(map(len, task.splits.values()))
-    }
-    if isinstance(backbone, Trained):
-        steps = backbone.recipe.steps_an_epoch(len(task.splits["train"]))
-        work[Stage(owner, model, "training")] = backbone.recipe.epochs * steps
-    return work
+def _part(rows: pd.DataFrame, column: object, *work: dict[str, object]) -> pd.DataFrame:
+    part = rows.assign(backbone=column)
+    part.attrs = {"work": list(work)}
+    return part
 
 
-def _work(stage: str, key: str, seconds: float, hardware: str) -> dict[str, object]:
+def _spent(stage: str, key: str, seconds: float, hardware: str) -> dict[str, object]:
     """Entries with one `stage` and `key` are the same piece of work, shared between jobs."""
     return {"stage": stage, "key": key, "seconds": seconds, "hardware": hardware}
-
-
-def _backbone_work(key: str, features: Features) -> dict[str, object]:
-    return _work("backbones", key, features.seconds, features.hardware)

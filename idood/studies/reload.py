@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,22 +10,21 @@ import numpy as np
 import pandas as pd
 import torch
 
-from idood.data.own import read_task
-from idood.data.task import PinnedTask, Task, limited, pin
+from idood.data.task import PinnedTask, Task, limited, pin, read_task
 from idood.data.wilds_files import Fetch
 from idood.errors import InputError
-from idood.local_disk import local_path, stored_or_local
+from idood.local_disk import stored_or_local
 from idood.results.folder import RunFolder
-from idood.results.schema import FRONT
+from idood.results.schema import ADJUSTMENTS, FRONT
 from idood.results.store import load_results, recorded_studies
 from idood.studies.catalogue import OWN, look_up
-from idood.studies.designs import ADJUSTMENTS, Sizes
+from idood.studies.checks import check_same_files
+from idood.studies.designs import Sizes
 from idood.studies.loading import load_task, routes_for, stored_form_of_data
-from idood.training.classifier import Classifier
+from idood.training.classifier import Classifier, Preprocessing
 from idood.training.device import pick_device
-from idood.training.encoders import Encoder, Standardised
+from idood.training.encoders import Encoder, Standardised, encode
 from idood.training.features import read_features
-from idood.training.fit import encode
 from idood.training.kept import KeptModels, read_kept
 from idood.training.models import build_densenet, model_named
 
@@ -62,12 +61,12 @@ def load_logits(
     found = _Checkpoint.of(folder, row)
     if split not in found.plan["splits"]:
         raise InputError(f"There is no split {split!r}. Use {', '.join(found.plan['splits'])}.")
-    logits_file = found.kept.logits_file(*found.training_run, found.epoch)
+    logits_file = found.kept.logits_file(found.method, found.seed, found.epoch)
     if stored_or_local(logits_file).exists() and split != "train":
         return read_kept(logits_file)[split] + found.linear["offset"]
-    cache = found.about.get("features")
-    if cache and (cached := read_features(cache, [split])):
-        classifier, features = found.classifier(Encoder()), cached.arrays[split]
+    cache, fingerprint = found.about.get("features"), found.about.get("fingerprint")
+    if cache and (features := read_features(cache, split, fingerprint)) is not None:
+        classifier = found.classifier(Encoder())
     else:
         classifier = found.classifier(found.encoder())
         inputs = classifier.encoder.prepare(_task_of(found.plan, task).splits[split].inputs)
@@ -88,8 +87,8 @@ def load_classifier(folder: str | os.PathLike[str], row: Row) -> Classifier:
 
     Returns:
         A module that takes a batch of raw inputs, and gives logits in the order of its `classes`.
-        Its `predict` gives the names of classes. Inputs are rows of numbers, a list of texts, or a
-        list of images or of their paths.
+        Its `predict` gives labels, of the type that the training labels had. Inputs are rows of
+        numbers, texts, or images or their paths, which it preprocesses as training did.
 
     Example:
         >>> import numpy as np
@@ -106,13 +105,15 @@ def load_classifier(folder: str | os.PathLike[str], row: Row) -> Classifier:
 
 @dataclass(frozen=True)
 class _Checkpoint:
-    """`training_run` is the method and seed that were trained, which an adjustment only shifts."""
+    """`method` is the one that was trained, whose logits an adjustment only shifts."""
 
+    run: RunFolder
     plan: dict[str, Any]
     kept: KeptModels
     about: dict[str, Any]
     linear: dict[str, np.ndarray]
-    training_run: tuple[str, int]
+    method: str
+    seed: int
     head: int
     epoch: int
 
@@ -141,7 +142,7 @@ class _Checkpoint:
                 "study into another folder."
             )
         trained = "erm" if method in ADJUSTMENTS else method
-        return cls(plan, kept, read_kept(kept.about_file), linear, (trained, seed), head, epoch)
+        return cls(run, plan, kept, read_kept(kept.about_file), linear, trained, seed, head, epoch)
 
     def classifier(self, encoder: Encoder) -> Classifier:
         scaling = self.about.get("scaling")
@@ -150,30 +151,39 @@ class _Checkpoint:
             Standardised(**scaling) if scaling else None,
             self.linear["weight"][self.head],
             self.linear["bias"][self.head] + self.linear["offset"],
-            classes=self.plan["classes"],
+            classes=self.about.get("labels", self.plan["classes"]),
             image_size=self.about["image_size"],
+            preprocessing=self._preprocessing(),
             input_columns=self.about["input_columns"],
         )
+
+    def _preprocessing(self) -> Preprocessing:
+        """Release 02e49e4 did not store it. Its pcam-drift was cropped, and today's is not."""
+        if "preprocessing" in self.about or self.plan["basis"] == OWN:
+            return Preprocessing(**self.about.get("preprocessing", {}))
+        if self.plan["study"] == "pcam-drift":
+            return Preprocessing(crop=32)
+        return look_up(self.plan["study"], self.plan["scale"])[0].preprocessing
 
     def encoder(self) -> Encoder:
         about = self.about
         if about["model"] is None:
             return self._with_weights(build_densenet().encoder, self.kept.frozen_encoder_file)
         model = model_named(about["model"], about["input_kind"])
-        encoder = model.encoder_from(about["summary"])
         if about.get("fine_tuned"):
-            return self._with_weights(encoder, self.kept.frozen_encoder_file)
-        if "features" in about or not encoder.state_dict():
-            return encoder
-        return self._with_weights(encoder, self.kept.encoder_file(*self.training_run, self.epoch))
+            return self._with_weights(model.encoder_from({}), self.kept.frozen_encoder_file)
+        if "features" in about:  # It was frozen, and only its name is kept.
+            check_same_files(model, about, self.plan["data_digest"])
+            return replace(model, fingerprint=about.get("fingerprint")).encoder_from(
+                about["summary"]
+            )
+        encoder = model.encoder_from(about["summary"])
+        file = self.kept.encoder_file(self.method, self.seed, self.epoch)
+        return self._with_weights(encoder, file) if encoder.state_dict() else encoder
 
     def _with_weights(self, encoder: Encoder, file: Path) -> Encoder:
         if not stored_or_local(file).exists():
-            others = {
-                *file.parent.glob("encoder-*.pt"),
-                *local_path(file.parent).glob("encoder-*.pt"),
-            }
-            epochs = sorted({int(one.stem.split("-")[1]) for one in others})
+            epochs = self.run.kept_epochs(self.kept.folder.name, self.method, self.seed)
             raise InputError(
                 f"{file} was not kept. Of a fine-tuned run, only the epochs that a selection rule "
                 f"picks are, which here are {epochs}. Choose one of those."
@@ -207,7 +217,8 @@ def _task_of(plan: dict[str, Any], given: Task | None) -> PinnedTask:
         given = read_task(plan["origin"]["path"], **plan["origin"]["options"])
     sizes = Sizes(**{name: plan["settings"][name] for name in ("train_rows", "evaluation_rows")})
     if given is not None:
-        task = limited(pin(given)[0], sizes.train_rows, sizes.evaluation_rows)
+        pinned, _ = pin(given, keep_duplicates=plan.get("scores_duplicates", True))
+        task = limited(pinned, sizes.train_rows, sizes.evaluation_rows)
     elif plan["basis"] != OWN:
         fetch = Fetch(routes_for(None, plan["scale"]), stored_form_of_data(plan))
         task = load_task(look_up(plan["study"], plan["scale"])[0], sizes, fetch, progress=True)

@@ -1,9 +1,11 @@
 """Running a study, from its data to its results table."""
 
+import inspect
 import os
 import sys
+import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,19 +14,20 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from idood.data.own import read_task
-from idood.data.own.examples import warn_of_shared_examples
-from idood.data.task import PinnedTask, Task, pin
+from idood.data.task import PinnedTask, Task, pin, read_task
 from idood.errors import InputError, JobError
+from idood.results.folder import RunFolder, default_folder
 from idood.results.schema import FRONT, note_splits
 from idood.results.store import load_metadata, load_results, save_results
+from idood.settings import HELP, TYPES, Settings, declare_keywords
 from idood.studies.catalogue import OWN, is_study_name
-from idood.studies.request import Changes, Request
+from idood.studies.plan import open_run
+from idood.studies.request import Request
 from idood.studies.runner import Runner
 from idood.studies.workers import dask_client, helpers, local_devices, work_on_dask
 from idood.training.device import pick_device
+from idood.training.diagnostics import warn_if_still_learning, warn_if_untrained
 from idood.training.pace import Clock
-from idood.training.scoring import warn_if_still_learning, warn_if_untrained
 
 
 def run_study(
@@ -32,17 +35,6 @@ def run_study(
     *,
     scale: str = "book",
     out: str | os.PathLike[str] | None = None,
-    models: str | Sequence[str] | None = None,
-    methods: str | Sequence[str] | None = None,
-    n_seeds: int | None = None,
-    epochs: int | None = None,
-    learning_rate: float | None = None,
-    batch_size: int | None = None,
-    n_heads: int | None = None,
-    diversity_weight: float | None = None,
-    similarity: str = "squared",
-    backbones: str | os.PathLike[str] | None = None,
-    n_backbones: int | None = None,
     keep_models: bool = True,
     download_from: str | None = None,
     device: str | torch.device = "auto",
@@ -50,6 +42,7 @@ def run_study(
     scheduler: str | None = None,
     progress: bool = True,
     on_result: Callable[[pd.DataFrame], object] | None = None,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Train a study's models, or resume training them, or extend it by more of them.
 
@@ -60,18 +53,7 @@ def run_study(
         study: A study's name, such as "pcam"; a `Task`; or a folder of images.
         scale: "quick", "colab", "book" or "paper".
         out: The run folder; by default `runs/STUDY-SCALE`, followed by any changed settings.
-        models: Names of timm or Hugging Face encoders. NAME is fine-tuned, and NAME-probe frozen.
-        methods: "erm", "diverse", "mixup", or any other of the paper's methods. "front" adds the
-            attainable front of each frozen model, as `trace_front` gives it.
-        n_seeds: The number of times that each method is trained.
-        epochs: Of each method. Those of a DenseNet backbone stay as they are.
-        learning_rate: Likewise.
-        batch_size: Likewise.
-        n_heads: The number of diverse heads that train together.
-        diversity_weight: The paper's λ.
-        similarity: As in `diversity_loss`.
-        backbones: "official", "train", or a folder of DenseNet-121 checkpoints.
-        n_backbones: The number of those.
+        {settings}
         keep_models: Whether to keep what `load_logits` and `load_classifier` need.
         download_from: "official" or "mirror", for a dataset that has both; by default either.
         device: "auto", "cuda", "cuda:N", "mps" or "cpu".
@@ -88,32 +70,25 @@ def run_study(
         >>> sorted(set(table["method"]))
         ['class-balanced', 'erm', 'mildly-balanced']
     """
-    changes = Changes.checked(
-        similarity=similarity,
-        backbones=backbones,
-        models=models,
-        methods=methods,
-        n_backbones=n_backbones,
-        n_seeds=n_seeds,
-        epochs=epochs,
-        learning_rate=learning_rate,
-        batch_size=batch_size,
-        n_heads=n_heads,
-        diversity_weight=diversity_weight,
-    )
-    request = Request(
-        _name_or_pinned_task(study, progress), scale, changes, keep_models, download_from
-    )
+    changes, source = Settings(**settings), _name_or_task(study)
+    title = source if isinstance(source, str) else source.title
+    path = default_folder(title, scale, settings) if out is None else Path(out).expanduser()
+    if isinstance(source, str):
+        request = Request(source, scale, changes, keep_models, download_from)
+    else:
+        stored = RunFolder(path).stored_plan()
+        scores_duplicates = bool(stored) and stored.get("scores_duplicates", True)
+        task = _pinned(source, scores_duplicates, progress)
+        request = Request(task, scale, changes, keep_models, download_from, scores_duplicates)
     request.resolve()
     if scheduler and workers is not None:
         raise InputError("Give --workers for this machine or --scheduler for Dask, and not both.")
     devices = [] if scheduler else local_devices(device, workers)
     if progress and workers and workers > len(devices):
         print(f"Using {len(devices)} workers, one for each core or GPU.", file=sys.stderr)
-    path = request.default_folder() if out is None else Path(out).expanduser()
 
     with dask_client(scheduler) if scheduler else nullcontext() as client:
-        runner = Runner(request, path, progress=progress)
+        runner, task = open_run(request, path, progress=progress)
         left = runner.left()
         for job in left:
             runner.folder.file(job, "failed").unlink(missing_ok=True)
@@ -136,10 +111,16 @@ def run_study(
     # An experiment's rows include picks, and models that are poor on purpose.
     if scale != "quick" and is_untried and "experiment" not in metadata["settings"]:
         trained = table[table["method"] != FRONT]
-        warn_if_untrained(trained, runner.task, "Try more epochs, another rate or another model")
+        warn_if_untrained(trained, task, "Try more epochs, another rate or another model")
         warn_if_still_learning(trained)
     table.attrs["idood"]["folder"] = str(path)
     return table
+
+
+declare_keywords(run_study, TYPES, after="out")
+run_study.__doc__ = (inspect.getdoc(run_study) or "").format(
+    settings="\n    ".join(f"{name}: {text}" for name, text in HELP.items())
+)
 
 
 @contextmanager
@@ -174,18 +155,23 @@ def _watched(
         bar.set_postfix_str("")
 
 
-def _name_or_pinned_task(study: object, progress: bool) -> str | PinnedTask:
+def _name_or_task(study: object) -> str | Task:
     if isinstance(study, str | os.PathLike):
         if is_study_name(study) or not Path(study).expanduser().exists():
             return str(study)
         study = read_task(study)
     if not isinstance(study, Task):
         raise InputError(f"A study is a name, a Task or a folder, not a {type(study).__name__}.")
+    return study
+
+
+def _pinned(task: Task, keep_duplicates: bool, progress: bool) -> PinnedTask:
     if progress:
-        print(f"{study!r}.", file=sys.stderr)
-    task, hashes = pin(study, progress)
-    warn_of_shared_examples(task, hashes)
-    return task
+        print(f"{task!r}.", file=sys.stderr)
+    pinned, messages = pin(task, progress, keep_duplicates=keep_duplicates)
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+    return pinned
 
 
 def _raise_failures(runner: Runner) -> None:

@@ -1,14 +1,16 @@
-"""Running a study's jobs, and storing what each gives in the run folder."""
+"""Running a list of jobs, and storing what each gives in the run folder."""
 
 import hashlib
 import platform
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 import torch
@@ -21,15 +23,9 @@ from idood.errors import DiskFullError, IdoodError
 from idood.local_disk import backed_up, local_path, store
 from idood.locks import locked
 from idood.results.folder import RunFolder
-from idood.studies.jobs import HeadJob, MethodJob, Outcome, Workplace
-from idood.studies.plan import plan_run
-from idood.studies.probe_jobs import run_stacked
-from idood.studies.request import Request
-from idood.training.backbone import Backbone, FromFile
 from idood.training.device import one_thread
-from idood.training.features import free_local_features
 from idood.training.kept import goes_to_small_storage
-from idood.training.pace import Clock, Stage, timed_by
+from idood.training.pace import Clock, Stage, Work, timed_by
 
 PACKAGES = (
     "torch",
@@ -41,23 +37,48 @@ PACKAGES = (
     "scikit-learn",
     "pillow",
 )
-MAX_STACKED = 128
+MAX_TOGETHER = 128
+
+Outcome: TypeAlias = pd.DataFrame | Exception
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What a job's function is called with.
+
+    It runs the jobs `names`, keeps checkpoints in `scratch`, and keeps models in `folder` if there
+    is one. `others_left` are the other unfinished jobs, which no other worker takes if `is_alone`.
+    """
+
+    names: Sequence[str]
+    scratch: Path
+    folder: RunFolder | None
+    device: torch.device
+    progress: bool
+    others_left: Sequence[str]
+    is_alone: bool
+
+
+class Job(NamedTuple):
+    """Jobs that share a `function` are run by one call, which gives an outcome for each.
+
+    `work` says how much the job has to do, from which the time left is estimated.
+    """
+
+    name: str
+    function: Callable[[Workplace], Sequence[Outcome]]
+    work: Callable[[], Work] = dict
 
 
 class Runner:
-    """Loads the data and claims the folder. Any number of processes may `work` on one folder.
+    """Any number of processes may `work` on one folder. With a `clock`, it shows the time left."""
 
-    With a `clock`, it shows the time left. One that `is_alone` extracts the features of several
-    backbones at once, which would keep other workers waiting.
-    """
-
-    def __init__(self, request: Request, path: Path, *, progress: bool) -> None:
-        self.folder, self.progress = RunFolder(path), progress
-        self.keep_models, self.is_alone = request.keep_models, False
+    def __init__(
+        self, folder: RunFolder, jobs: Sequence[Job], *, keep_models: bool, progress: bool
+    ) -> None:
+        self.folder, self.jobs = folder, {job.name: job for job in jobs}
+        self.keep_models, self.progress, self.is_alone = keep_models, progress, False
         self.clock: Clock | None = None
-        self.task, jobs, plan = plan_run(request, self.folder, progress)
-        self.jobs = {job.name: job for job in jobs}
-        self.folder.claim(plan)
         self._stored_models: set[tuple[Path, int]] = set()
 
     def left(self) -> list[str]:
@@ -76,19 +97,16 @@ class Runner:
                 after_each()
 
     def run(self, job: str, device: torch.device, *, wait: bool = True) -> None:
-        """Store the job's rows, or else why it failed, unless one of the two is there already.
-
-        A probe is trained together with all the others of its model that nobody has taken.
-        """
+        """Store the job's rows, or else why it failed, unless one of the two is there already."""
         with ExitStack() as locks:
             locks.enter_context(locked(self.folder.lock(job), wait=wait))
             if not self._is_open(job):
                 return
-            names = self._stacked_with(job, locks)
+            names = self._together_with(job, locks)
             scratch = self.folder.scratch(_name_of_all(names))
             try:
                 with backed_up(scratch, self._store_models) as local, one_thread():
-                    outcomes = self._train(names, local, device)
+                    outcomes = self._call(names, local, device)
             except DiskFullError:
                 raise  # Every other job would fail too.
             except Exception as error:
@@ -103,9 +121,6 @@ class Runner:
             if any(isinstance(outcome, pd.DataFrame) for outcome in outcomes):
                 for folder in {scratch, local_path(scratch), *map(self.folder.scratch, names)}:
                     shutil.rmtree(folder, ignore_errors=True)
-        finished = self.jobs[job]
-        if isinstance(finished, HeadJob) and finished.backbone not in self._backbones_left():
-            free_local_features(self.task, finished.backbone)
 
     def record_failure(self, job: str, error: Exception) -> None:
         cause = str(error) if isinstance(error, IdoodError) else f"{type(error).__name__}: {error}"
@@ -121,43 +136,29 @@ class Runner:
         """Without reading any part, so a damaged one counts as finished."""
         return [job for job in self.jobs if not self.folder.file(job, "parquet").exists()]
 
-    def _backbones_left(self) -> list[Backbone]:
-        jobs = [self.jobs[name] for name in self.unfinished()]
-        return [job.backbone for job in jobs if isinstance(job, HeadJob)]
-
-    def _stacked_with(self, name: str, locks: ExitStack) -> list[str]:
-        """The job, and any that can train with it, whose locks are then held too."""
+    def _together_with(self, name: str, locks: ExitStack) -> list[str]:
+        """The job, and any free ones that share its function, whose locks are then held too."""
         job, names = self.jobs[name], {name}
         for other in self.jobs.values():
-            if other is not job and job.stacks_with(other) and len(names) < MAX_STACKED:
+            if other is not job and other.function is job.function and len(names) < MAX_TOGETHER:
                 with suppress(Timeout), ExitStack() as lock:
                     lock.enter_context(locked(self.folder.lock(other.name), wait=False))
                     if self._is_open(other.name):
                         names.add(other.name)
                         locks.push(lock.pop_all())
-        return [one for one in self.jobs if one in names]
+        return [other for other in self.jobs if other in names]
 
-    def _train(self, names: list[str], scratch: Path, device: torch.device) -> list[Outcome]:
-        jobs = [self.jobs[name] for name in names]
-        ready = [one for one in self._backbones_left() if isinstance(one, FromFile)]
-        place = Workplace(
-            self.task,
-            RunFolder(local_path(self.folder.path)),
-            scratch,
-            self.keep_models,
-            device,
-            self.progress,
-            ready if self.is_alone else [],
-        )
+    def _call(self, names: list[str], scratch: Path, device: torch.device) -> Sequence[Outcome]:
+        others = [name for name in self.unfinished() if name not in names]
         if self.clock:
-            left: dict[Stage, float] = {}
-            for name in dict.fromkeys([*names, *self.unfinished()]):
-                left |= self.jobs[name].work(self.task)
-            self.clock.begin([stage for job in jobs for stage in job.work(self.task)], left)
+            self.clock.begin(self._work(names), self._work([*names, *others]))
+        folder = RunFolder(local_path(self.folder.path)) if self.keep_models else None
+        place = Workplace(names, scratch, folder, device, self.progress, others, self.is_alone)
         with timed_by(self.clock):
-            if jobs[0].stacks_with(jobs[0]):
-                return run_stacked([job for job in jobs if isinstance(job, MethodJob)], place)
-            return [jobs[0].run(place)]
+            return self.jobs[names[0]].function(place)
+
+    def _work(self, names: list[str]) -> dict[Stage, float]:
+        return {stage: units for name in names for stage, units in self.jobs[name].work().items()}
 
     def _store_models(self) -> None:
         """Copy the kept models to the run folder, if they were made apart from it."""

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
 import psutil
 import torch
@@ -20,6 +21,7 @@ import torch
 from idood.atomic import atomic_write
 from idood.errors import IdoodError, InputError, JobError, MissingExtraError, check_whole_number
 from idood.results.folder import RunFolder
+from idood.studies.plan import open_run
 from idood.studies.request import Request
 from idood.studies.runner import Runner
 from idood.training.device import pick_device
@@ -38,10 +40,8 @@ def local_devices(device: str | torch.device, workers: int | None) -> list[str]:
         check_whole_number("--workers", workers, least=1)
     chosen = pick_device(device)
     if chosen.type == "cpu":
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
         fitting = max(1, psutil.virtual_memory().available // MEMORY_PER_WORKER)
-        return ["cpu"] * min(cores, workers or fitting)
+        return ["cpu"] * min(joblib.cpu_count(), workers or fitting)
     if str(chosen) == "cuda":
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())][:workers]
     return [str(chosen)]
@@ -121,7 +121,7 @@ def _remote_job(
         folder.claim(json.loads(plan))
         if sign not in _REMOTE_RUNNER:
             _REMOTE_RUNNER.clear()
-            _REMOTE_RUNNER[sign] = Runner(request, folder.path, progress=False)
+            _REMOTE_RUNNER[sign] = open_run(request, folder.path, progress=False, is_helper=True)[0]
         folder.file(job, "failed").unlink(missing_ok=True)
         _REMOTE_RUNNER[sign].run(job, pick_device(device))
         if (rows := folder.read_part(job)) is None:
@@ -147,7 +147,8 @@ def _help(message: str, folder: str, device: str, parent_id: str) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
     try:
         request = pickle.loads(Path(message).read_bytes())
-        Runner(request, Path(folder), progress=False).work(pick_device(device))
+        runner, _ = open_run(request, Path(folder), progress=False, is_helper=True)
+        runner.work(pick_device(device))
     except (IdoodError, OSError) as error:
         sys.exit(f"idood: a worker stopped: {error}")
 

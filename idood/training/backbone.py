@@ -17,8 +17,8 @@ from idood.local_disk import backed_up, store
 from idood.results.identity import stored_form
 from idood.training import saved_state
 from idood.training.encoders import Encoder
-from idood.training.fit import Recipe, fit
-from idood.training.methods import METHODS
+from idood.training.fit import NetworkTrainer, Recipe
+from idood.training.loop import train
 from idood.training.models import Model, build, build_densenet
 
 # The WILDS baseline for Camelyon17, which uses no augmentation.
@@ -29,6 +29,10 @@ FINE_TUNING_RECIPE = Recipe(
 
 
 class Backbone(Protocol):
+    @property
+    def model(self) -> Model | None:
+        """None for a DenseNet-121."""
+
     def identity(self) -> list[Any]:
         """Everything but the data that decides the features."""
 
@@ -60,21 +64,16 @@ class Trained:
     def encoder(
         self, task: Task, folder: Path, device: torch.device, progress: bool
     ) -> tuple[Encoder, float]:
-        train = task.splits["train"]
-        make = partial(build, self.model, train.inputs) if self.model else build_densenet
+        split, label = task.splits["train"], f"backbone {self.seed}"
+        make = partial(build, self.model, split.inputs) if self.model else build_densenet
         network = make(n_classes=len(task.classes), seed=self.seed)
+        shown: dict[str, Any] = {"label": label, "progress": progress}
+        trainer = NetworkTrainer(
+            network=network, split=split, recipe=self.recipe, seed=self.seed, device=device, **shown
+        )
         with backed_up(folder) as local:
-            _, seconds = fit(
-                network,
-                train,
-                self.recipe,
-                METHODS["erm"],
-                seed=self.seed,
-                checkpoint=local / "checkpoint.pt",
-                device=device,
-                label=f"backbone {self.seed}",
-                progress=progress,
-            )
+            checkpoint = local / "checkpoint.pt"
+            _, seconds = train(trainer, self.recipe.epochs, checkpoint=checkpoint, **shown)
         if local != folder:
             store(folder / "checkpoint.pt")
         return network.encoder, seconds
@@ -93,6 +92,7 @@ class FromFile:
     """A DenseNet-121 as WILDS saves it, or the plain state dict of torchvision's."""
 
     path: Path
+    model = None
 
     def identity(self) -> list[Any]:
         return ["densenet121", self._hash]

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from idood.data.split import Images, Inputs
+from idood.data.images import Images
+from idood.data.split import Inputs
 
 READ_AHEAD = 4
 

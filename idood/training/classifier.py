@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,32 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from idood.data.images import central_square
 from idood.data.own.arrays import as_features
-from idood.data.split import central_square
 from idood.errors import InputError
 from idood.training.encoders import Encoder, Pixels, Standardised
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """What turned a raw image into one of the training set, whose images have this `shape`.
+
+    It was stretched to `resize` pixels a side, and then its central `crop` pixels were kept.
+    """
+
+    resize: int | None = None
+    crop: int | None = None
+    shape: Sequence[int] | None = None
 
 
 class Classifier(nn.Module):
     """An `encoder`, for a probe the `scaling` of its features, and a `linear` layer.
 
     Called on a batch, it gives logits with axes (example, class), in the order of `classes`.
+    With an `image_size`, it scales the central square of each image to that many pixels a side.
     """
+
+    preprocessing = Preprocessing()  # For a classifier that was pickled without one.
 
     def __init__(
         self,
@@ -29,8 +45,9 @@ class Classifier(nn.Module):
         weight: np.ndarray,
         bias: np.ndarray,
         *,
-        classes: Sequence[str],
+        classes: Sequence[Any],
         image_size: int | None = None,
+        preprocessing: Preprocessing = preprocessing,
         input_columns: Sequence[str] = (),
     ) -> None:
         super().__init__()
@@ -38,21 +55,24 @@ class Classifier(nn.Module):
         self.linear = nn.utils.skip_init(nn.Linear, *weight.shape[::-1])
         self.linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
         self.classes, self.image_size = list(classes), image_size
-        self.input_columns = list(input_columns)
+        self.preprocessing, self.input_columns = preprocessing, list(input_columns)
         self.eval()
 
     def forward(self, inputs: Any) -> Tensor:
-        """`inputs` are rows of numbers, a list of texts, or images: paths, PIL images or uint8."""
+        """`inputs` are rows of numbers, a list of texts, or images: paths, PIL images or uint8.
+
+        A single text or image is a batch of one.
+        """
         if isinstance(inputs, str | os.PathLike | Image.Image):
-            raise InputError("A classifier takes a batch. Put a single example in a list.")
+            inputs = [inputs]
         return self.logits_of_features(self.encoder(self._batch(inputs)))
 
     def logits_of_features(self, features: Tensor) -> Tensor:
         return self.linear((self.scaling.scale(features) if self.scaling else features).float())
 
     @torch.no_grad()
-    def predict(self, inputs: Any) -> list[str]:
-        """The name of each example's class."""
+    def predict(self, inputs: Any) -> list[Any]:
+        """The label of each example, in the type that the training labels had."""
         return [self.classes[number] for number in self(inputs).argmax(dim=1)]
 
     def _batch(self, inputs: Any) -> Tensor:
@@ -60,12 +80,7 @@ class Classifier(nn.Module):
             inputs = self._in_training_order(inputs)
         if isinstance(self.encoder, Pixels):
             inputs = inputs.iloc[:, 0] if isinstance(inputs, pd.DataFrame) else inputs
-            batch = inputs if isinstance(inputs, Tensor) else self._pixels(inputs)
-            if batch.dtype != torch.uint8 or batch.ndim != 4 or batch.shape[3] not in (1, 3):
-                raise InputError(
-                    "Give images as paths, as PIL images, or as uint8 with axes (image, height, "
-                    "width, channel). The classifier normalises them itself."
-                )
+            batch = self._images(inputs)
         elif type(self.encoder) in (Encoder, Standardised):
             batch = self._numbers(inputs)
         else:
@@ -86,17 +101,47 @@ class Classifier(nn.Module):
                 raise InputError(f"The classifier takes text, but row {row} is {texts.tolist()}.")
         return np.array([" ".join(map(str.strip, texts)) for texts in cells], object)
 
-    def _pixels(self, images: Any) -> Tensor:
-        arrays = []
-        for image in images:
-            if isinstance(image, str | os.PathLike):
-                with Image.open(image) as opened:
-                    image = opened.copy()
-            if isinstance(image, Image.Image):
-                side = self.image_size
-                image = central_square(image, side) if side else image.convert("RGB")
-            arrays.append(np.atleast_3d(image))
-        return torch.from_numpy(np.stack(arrays))
+    def _images(self, images: Any) -> Tensor:
+        images = images.cpu().numpy() if isinstance(images, Tensor) else images
+        if isinstance(images, np.ndarray) and images.dtype.kind in "uif" and images.ndim < 4:
+            shape = self._training_shape()
+            if images.ndim < 3 or images.shape[2] in (1, 3, 4) or (shape and shape[2] == 3):
+                images = [images]  # Or else it is a batch of grey images.
+        return torch.from_numpy(np.stack([self._pixels(image) for image in images]))
+
+    def _pixels(self, image: Any) -> np.ndarray:
+        """An array of the training size is taken as it is, and anything else is preprocessed."""
+        shape, resize = self._training_shape(), self.preprocessing.resize
+        if isinstance(image, str | os.PathLike):
+            with Image.open(image) as opened:
+                image = opened.copy()
+        elif not isinstance(image, Image.Image):
+            array = np.atleast_3d(image)
+            if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] not in (1, 3, 4):
+                raise InputError(
+                    "Give images as paths, as PIL images, or as uint8 with axes (height, width, "
+                    "channel). The classifier normalises them itself."
+                )
+            resize = None if shape and array.shape[:2] == shape[:2] else resize
+            image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
+        pixels = central_square(image, self.image_size)
+        if resize:
+            stretched = Image.fromarray(pixels).resize((resize, resize), Image.Resampling.BILINEAR)
+            pixels = np.asarray(stretched)
+        if crop := self.preprocessing.crop:
+            top, left = (max(0, side - crop) // 2 for side in pixels.shape[:2])
+            pixels = pixels[top : top + crop, left : left + crop]
+        if shape and pixels.shape[:2] != shape[:2]:
+            raise InputError(
+                f"The classifier was trained on images of {shape[0]} × {shape[1]} pixels, and this "
+                f"one has {image.height} × {image.width}. Scale or crop it as those were."
+            )
+        return pixels
+
+    def _training_shape(self) -> tuple[int, ...] | None:
+        """Its height, width and channels. Older run folders give it only through the sizes."""
+        side, shape = self.preprocessing.crop or self.image_size, self.preprocessing.shape
+        return tuple(shape) if shape else (side, side, 3) if side else None
 
     def _numbers(self, rows: Any) -> Tensor:
         batch = rows if isinstance(rows, Tensor) else as_features("The batch", rows)

@@ -25,8 +25,8 @@ from idood.local_disk import LOW_ON_SPACE, free_space, local_path, stored_or_loc
 from idood.locks import locked
 from idood.training.backbone import Backbone
 from idood.training.device import describe
-from idood.training.encoders import Encoder
-from idood.training.fit import encode_into
+from idood.training.encoders import Encoder, encode_into
+from idood.training.models import same_weights
 from idood.training.pretrained import Text
 
 FORMAT_VERSION = 1
@@ -35,18 +35,22 @@ MAX_IN_ONE_PASS = 4
 
 
 @dataclass(frozen=True)
-class Features:
-    """One array per split, with the time and hardware that the backbone and its features took."""
+class CachedFeatures:
+    """An array for each split, with the time and hardware that it and its backbone took."""
 
     arrays: dict[str, np.ndarray]
     seconds: float
     hardware: str
 
 
+def cache_key(data_digest: str, backbone: Backbone) -> str:
+    """A hash of everything that decides the features."""
+    identity = json.dumps([data_digest, *backbone.identity()], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
 def feature_folder(task: PinnedTask, backbone: Backbone) -> Path:
-    """The cache folder of one backbone, named after everything that decides its features."""
-    key = json.dumps([task.digest(), *backbone.identity()], sort_keys=True)
-    return _folder_named(hashlib.sha256(key.encode()).hexdigest()[:16])
+    return _folder_named(cache_key(task.digest(), backbone))
 
 
 def _folder_named(name: str) -> Path:
@@ -60,7 +64,7 @@ def cached_features(
     device: torch.device,
     progress: bool = True,
     others: Sequence[Backbone] = (),
-) -> Features:
+) -> CachedFeatures:
     """A backbone's features from the cache, first training it and extracting them if need be.
 
     The same pass over the inputs then serves those of the `others` that lack theirs.
@@ -84,7 +88,7 @@ def further_features(
     """Likewise, of other `inputs` than the task's. Those must follow from the task and `key`."""
 
     def prepared(encoder: Encoder) -> Mapping[str, Inputs]:
-        return {name: encoder.prepare(some) for name, some in inputs().items()}
+        return {name: encoder.prepare(examples) for name, examples in inputs().items()}
 
     name = f"further-{hashlib.sha256(key.encode()).hexdigest()[:16]}.npz"
     return _cached(task, backbone, name, prepared, device, progress).arrays
@@ -119,15 +123,22 @@ def free_local_features(task: PinnedTask, backbone: Backbone) -> None:
             file.unlink(missing_ok=True)
 
 
-def read_features(folder_name: str, splits: Iterable[str]) -> Features | None:
-    return _read(_folder_named(folder_name) / FEATURES, splits)
+def read_features(
+    folder_name: str, split: str, fingerprint: list[float] | None
+) -> np.ndarray | None:
+    found = _read(_folder_named(folder_name) / FEATURES, fingerprint, [split, "record"])
+    return found.arrays[split] if found else None
 
 
-def _read(file: Path, names: Iterable[str] | None = None) -> Features | None:
+def _read(
+    file: Path, fingerprint: list[float] | None, names: Iterable[str] | None = None
+) -> CachedFeatures | None:
+    """None if the file is absent or damaged, or was made by other weights of the same name."""
     for copy in dict.fromkeys([local_path(file), file]):
-        if (arrays := _read_arrays(copy, names and [*names, "record"])) is not None:
+        if (arrays := _read_arrays(copy, names)) is not None:
             record = json.loads(arrays.pop("record").item())
-            return Features(arrays, **record)
+            if same_weights(record.get("fingerprint"), fingerprint):
+                return CachedFeatures(arrays, record["seconds"], record["hardware"])
     return None
 
 
@@ -147,16 +158,17 @@ def _cached(
     device: torch.device,
     progress: bool,
     others: Sequence[Backbone] = (),
-) -> Features:
+) -> CachedFeatures:
     folder = feature_folder(task, backbone)
+    local, fingerprint = local_path(folder), backbone.model.fingerprint if backbone.model else None
     with ExitStack() as stack:
-        stack.enter_context(locked(local_path(folder) / "lock"))
-        if found := _read(folder / file_name):
+        stack.enter_context(locked(local / "lock"))
+        if found := _read(folder / file_name, fingerprint):
             return found
-        for leftover in local_path(folder).glob(".*.partial"):
+        for leftover in local.glob(".*.partial"):
             leftover.unlink()
         encoder, training_seconds = backbone.encoder(task, folder, device, progress)
-        encoders = {local_path(folder): encoder}
+        encoders = {local: encoder}
         for other in others:
             if len(encoders) < MAX_IN_ONE_PASS and not has_features(task, other):
                 place = feature_folder(task, other)
@@ -165,23 +177,21 @@ def _cached(
                     encoders[local_path(place)] = other.encoder(task, place, device, progress)[0]
 
         start, arrays = time.perf_counter(), {place: dict[str, Any]() for place in encoders}
-        for name, some in inputs(encoder).items():
-            for place in encoders:
-                shape = len(some), encoder.width
-                is_own = place == local_path(folder)
-                arrays[place][name] = (
-                    np.empty(shape, np.float32) if is_own else _on_disk(place, shape)
-                )
-            targets = [one[name] for one in arrays.values()]
-            shown: dict[str, Any] = {"label": f"{name} features", "progress": progress}
-            encode_into(targets, list(encoders.values()), some, device=device, **shown)
+        for split, examples in inputs(encoder).items():
+            shape = len(examples), encoder.width
+            for place, by_split in arrays.items():
+                is_own = place == local
+                by_split[split] = np.empty(shape, np.float32) if is_own else _on_disk(place, shape)
+            targets = [by_split[split] for by_split in arrays.values()]
+            shown: dict[str, Any] = {"label": f"{split} features", "progress": progress}
+            encode_into(targets, list(encoders.values()), examples, device=device, **shown)
         seconds = training_seconds + (time.perf_counter() - start) / len(encoders)
         hardware = describe(device, encoder.reduced_precision)
-        for place, members in arrays.items():
+        record = {"seconds": seconds, "hardware": hardware, "fingerprint": fingerprint}
+        for place, by_split in arrays.items():
             with atomic_write(place / file_name) as stream:
-                about = json.dumps({"seconds": seconds, "hardware": hardware})
-                np.savez(stream, record=about, **members)
-        return Features(arrays[local_path(folder)], seconds, hardware)
+                np.savez(stream, record=json.dumps(record), **by_split)
+        return CachedFeatures(arrays[local], seconds, hardware)
 
 
 def _on_disk(folder: Path, shape: tuple[int, int]) -> np.ndarray:

@@ -11,9 +11,8 @@ from idood.data.split import Split
 from idood.data.task import Task
 from idood.errors import InputError
 from idood.results.schema import FRONT
-from idood.training.evaluation import Evaluation
-from idood.training.ridge import MAX_LOGITS, RidgeSolver, cross_entropies
-from idood.training.scoring import training_weights
+from idood.training.evaluation import Evaluation, examples_at_once, linear_logits, training_weights
+from idood.training.ridge import RidgeSolver, cross_entropies
 
 # Dense near zero, where the front is steepest.
 ALPHAS = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
@@ -69,11 +68,10 @@ class FrontFitter:
         layers = self.fit([*alphas, *alphas], [rows for rows in others for _ in alphas])
 
         def logits(name: str) -> Iterator[Tensor]:
-            is_first = torch.tensor(halves(self.task.splits[name]) == 0)
-            parts = zip(
-                is_first.split(self._at_once(layers)), self.logits(layers, name), strict=True
-            )
-            return (torch.where(first, *both.chunk(2)) for first, both in parts)
+            in_first_half = halves(self.task.splits[name]) == 0
+            for both, is_first in self._with_logits(in_first_half, layers, name):
+                first, second = both.chunk(2)
+                yield torch.where(is_first, first, second)
 
         keys = {"method": FRONT, "seed": 0, "head": np.arange(len(alphas)), "epoch": 1}
         settings = {"alpha": list(alphas), "penalty": self.penalty}
@@ -82,23 +80,23 @@ class FrontFitter:
     def logits(self, layers: Layers, split: str) -> Iterator[Tensor]:
         """With axes (head, class, example), on the CPU, for some examples at a time."""
         weight, bias = map(torch.from_numpy, layers)
-        for part in self.features[split].split(self._at_once(layers)):
-            yield weight @ part.cpu().double().T + bias[..., None]
+        return linear_logits(weight, bias, self.features[split].cpu())
 
-    def _at_once(self, layers: Layers) -> int:
-        return max(1, MAX_LOGITS // max(layers[1].size, layers[0].shape[2]))
+    def _with_logits(
+        self, values: np.ndarray, layers: Layers, split: str
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each part of the logits, with the `values` of its examples."""
+        size = examples_at_once(torch.from_numpy(layers[0]))
+        return zip(self.logits(layers, split), torch.tensor(values).split(size), strict=True)
 
     def _best_penalty(self) -> float:
         """Small penalties are slow to fit, so the search stops once the ID loss has risen."""
         held_out, train = self.task.splits["id"], self.task.splits["train"]
-        labels, weights = (
-            torch.tensor(held_out.labels),
-            loss_weights(held_out, train, held_out.metric),
-        )
+        weights = loss_weights(held_out, train, held_out.metric)
         on_train, losses = np.r_[self.train_weights, np.zeros(len(self.target))], []
         for penalties in (PENALTIES[:7], PENALTIES[7:9], PENALTIES[9:]):
             layers = self.solver.fit(penalties, on_train, TOLERANCE)
-            parts = zip(self.logits(layers, "id"), labels.split(self._at_once(layers)), strict=True)
+            parts = self._with_logits(held_out.labels, layers, "id")
             losses += list(np.hstack([cross_entropies(*part) for part in parts]) @ weights)
             if np.argmin(losses) < len(losses) - 1:
                 break

@@ -6,21 +6,27 @@ predicted together, and its gradient is a small matrix times the weights.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from idood.data.task import Task
 from idood.errors import DivergenceError, check_number, check_whole_number
 from idood.training.diversity import check_similarity, minus_the_others
+from idood.training.evaluation import Evaluation, Features, Layer
+from idood.training.loop import Keep, train
 
 # Weights start below 1, and useful ones stay near it. A run that has passed this is lost, even
 # though float32 has not overflowed yet.
 LARGEST_WEIGHT = 1e6
 LARGEST_SMALL_BATCH = 64
+MAX_WEIGHTS = 2**24  # Seeds train together until their weights reach this number.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +58,53 @@ class HeadSettings:
             check_number(name, getattr(self, name), may_be_zero=True)
 
 
+def run_heads(
+    task: Task,
+    features: Features,
+    method: str,
+    settings: HeadSettings,
+    *,
+    seeds: Sequence[int],
+    stream: int = 0,
+    device: torch.device | None = None,
+    scratch: Path | None = None,
+    keep: Keep | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Train linear heads on each split's `features`. Returns a row per seed, head and epoch.
+
+    The method "erm" is a single head without the penalty. With a `scratch` folder, training is
+    saved there after each epoch, and resumes from it.
+    """
+    if method == "erm":
+        settings = replace(settings, n_heads=1, diversity_weight=0.0)
+    n_classes, label, tables = len(task.classes), f"{method} heads", []
+    at_once = max(1, MAX_WEIGHTS // (n_classes * settings.n_heads * features["train"].shape[1]))
+    for start in range(0, len(seeds), at_once):
+        heads = LinearHeads(
+            features["train"],
+            torch.tensor(task.splits["train"].labels, device=device),
+            settings,
+            n_classes=n_classes,
+            seeds=seeds[start : start + at_once],
+            method=method,
+            stream=stream,
+            like=torch.empty(0, dtype=torch.float32, device=device),
+        )
+        table, _ = train(
+            heads,
+            settings.epochs,
+            evaluation=Evaluation(task),
+            features=lambda: features,
+            keep=keep,
+            checkpoint=scratch and scratch / f"{label}-{start}.pt",
+            label=label,
+            progress=progress,
+        )
+        tables.append(table)
+    return pd.concat(tables).sort_values(["seed", "head", "epoch"], ignore_index=True)
+
+
 class LinearHeads:
     """Every head of every seed in one tensor, with the state of SGD with momentum.
 
@@ -69,10 +122,11 @@ class LinearHeads:
         *,
         n_classes: int,
         seeds: Sequence[int],
+        method: str = "diverse",
         stream: int = 0,
         like: Tensor | None = None,
     ) -> None:
-        self.epoch = 0
+        self.method, self.seeds = method, seeds
         like = features if like is None else like
         self.features, self.labels, self.settings = features, labels, settings
         generators = [np.random.default_rng([stream, seed, 0, 1]) for seed in seeds]
@@ -102,22 +156,23 @@ class LinearHeads:
         self._classes = torch.arange(n_classes, device=like.device).view(1, -1, 1, 1)
         self._different_heads = 1 - torch.eye(settings.n_heads).to(like)
 
-    def epochs(self) -> Iterator[int]:
-        """Train, pausing after each epoch to yield its number, from 1."""
-        while self.epoch < self.settings.epochs:
-            for rows in self.shuffled_batches():
-                self.step(rows)
-            self.epoch += 1
-            self._check(self.epoch)
-            yield self.epoch
+    def train_epoch(self, epoch: int) -> None:
+        for rows in self.shuffled_batches():
+            self.step(rows)
+        self._check(epoch)
+
+    def layers(self) -> list[Layer]:
+        weights, biases = (part.transpose(1, 2) for part in (self.weight, self.bias))
+        return [
+            Layer(self.method, seed, _copy(weights[position]), _copy(biases[position]))
+            for position, seed in enumerate(self.seeds)
+        ]
 
     def state(self) -> dict[str, Any]:
-        """All that `restore` needs in order to carry on from here."""
         orders = [rng.bit_generator.state for rng in self._shufflers]
-        return {"epoch": self.epoch, "tensors": self._tensors(), "orders": orders}
+        return {"tensors": self._tensors(), "orders": orders}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.epoch = state["epoch"]
         for own, saved in zip(self._tensors(), state["tensors"], strict=True):
             own.copy_(saved)
         for rng, saved in zip(self._shufflers, state["orders"], strict=True):
@@ -159,25 +214,11 @@ class LinearHeads:
         self.weight.sub_(self._weight_velocity, alpha=settings.learning_rate)
         self.bias.sub_(self._bias_velocity, alpha=settings.learning_rate)
 
-    def logits(self, features: Tensor) -> Tensor:
-        """Logits with axes (seed, class, head, example)."""
-        products = self.weight.flatten(0, 2) @ features.T
-        return products.view(*self.bias.shape, -1) + self.bias[..., None]
-
-    def logits_to_score(self, features: Tensor) -> Tensor:
-        """With axes (seed and head, class, example). Two classes give only their difference."""
-        if self.weight.shape[1] > 2:
-            return self.logits(features).transpose(1, 2).flatten(0, 1)
-        rows, offsets = self.weight.diff(dim=1).flatten(0, 2), self.bias.diff(dim=1).view(-1, 1)
-        return torch.addmm(offsets, rows, features.T)[:, None]
-
-    def copy_of_seed(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its weights, with axes (head, class, feature), and its biases."""
-        weight, bias = (part[position].transpose(0, 1).cpu() for part in (self.weight, self.bias))
-        return weight.numpy().copy(), bias.numpy().copy()
-
     def _add_softmax_fit(self, batch: Tensor, labels: Tensor) -> Tensor:
-        """Add the cross-entropy's gradient to the velocity. Returns one-hot predictions."""
+        """Add the cross-entropy's gradient to the velocity.
+
+        Returns one-hot predictions, with axes (seed, class, head, example).
+        """
         logits = (_per_batch(self.weight, batch) @ batch.mT).view(*self.bias.shape, -1)
         logits += self.bias[..., None]
         targets = (labels[:, None, None] == self._classes).to(logits.dtype)
@@ -232,7 +273,7 @@ class LinearHeads:
         return chosen.permute(0, 2, 3, 1)
 
     def _add_diversity(self, chosen: Tensor, weight: Tensor, total: Tensor) -> None:
-        """Add the diversity loss's gradient to `total`. `chosen` is one-hot, shaped as `logits`."""
+        """Add the diversity loss's gradient to `total`. `chosen` holds one-hot predictions."""
         scale = self.settings.diversity_weight / chosen.shape[3]
         if self.by_example:
             seed, _, head, _ = chosen.shape
@@ -291,6 +332,10 @@ class LinearHeads:
             advice = "Lower the learning rate or the diversity weight, or rescale the features."
         size = f"passed {LARGEST_WEIGHT:,.0f}" if math.isfinite(largest) else "overflowed"
         raise DivergenceError(f"Training diverged in epoch {epoch}: the weights {size}. {advice}")
+
+
+def _copy(values: Tensor) -> Tensor:
+    return values.clone(memory_format=torch.contiguous_format)
 
 
 def _per_batch(values: Tensor, batch: Tensor) -> Tensor:

@@ -3,9 +3,9 @@
 The reference page on stored formats lists the files, and bounds their size.
 """
 
-import json
 import pickle
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ import pandas as pd
 from torch import Tensor
 
 from idood.analysis.selection import STANDARD_RULES
-from idood.atomic import atomic_write, write_json
+from idood.atomic import atomic_write
 from idood.errors import DataError
 from idood.local_disk import stored_or_local
+from idood.results.checksums import read_json
 from idood.training import saved_state
-from idood.training.fit import Rows
+from idood.training.evaluation import Features, Layer
 from idood.training.models import Network
 
 ALWAYS_SMALL = 20 * 10**6  # Bytes of logits an epoch that are kept even if the weights are fewer.
@@ -56,24 +57,14 @@ class KeptModels:
         """All that is kept for these rows of the table."""
         runs = rows[["method", "seed"]].drop_duplicates().itertuples(index=False)
         files = [file for run in runs for file in self.run_folder(*run).glob("[!.]*")]
-        return files + [one for one in (self.about_file, self.frozen_encoder_file) if one.exists()]
+        return files + list(filter(Path.exists, [self.about_file, self.frozen_encoder_file]))
 
-    def keep_about(self, about: dict[str, Any]) -> None:
-        write_json(self.about_file, about)
-
-    def keep_linear(
-        self,
-        method: str,
-        seed: int,
-        epoch: int,
-        weight: np.ndarray,
-        bias: np.ndarray,
-        offset: np.ndarray | None = None,
-    ) -> None:
-        """As `KeepHeads`. `offset` is what a label-shift adjustment adds to the logits."""
-        offset = np.zeros_like(bias[0]) if offset is None else offset
-        arrays = {"weight": weight, "bias": bias, "offset": offset}
-        _write_arrays(self.linear_file(method, seed, epoch), arrays)
+    def keep_layers(self, epoch: int, layers: Sequence[Layer], features: Features) -> None:
+        for layer in layers:
+            weight, bias = layer.weight.cpu().numpy(), layer.bias.cpu().numpy()
+            offset = np.zeros_like(bias[0]) if layer.offset is None else layer.offset
+            arrays = {"weight": weight, "bias": bias, "offset": offset}
+            _write_arrays(self.linear_file(layer.method, layer.seed, epoch), arrays)
 
 
 @dataclass
@@ -85,20 +76,16 @@ class KeptNetwork:
     method: str
     seed: int
 
-    def keep_epoch(
-        self, epoch: int, logits: dict[str, np.ndarray], offsets: dict[str, np.ndarray]
-    ) -> None:
-        weight, bias = (one.detach().cpu().numpy() for one in self.network.classifier.parameters())
-        for method, offset in offsets.items():
-            self.kept.keep_linear(method, self.seed, epoch, weight[None], bias[None], offset)
+    def keep_epoch(self, epoch: int, layers: Sequence[Layer], features: Features) -> None:
+        self.kept.keep_layers(epoch, layers, features)
         state = self.network.encoder.state_dict()
         saved_state.write_tensors(self.kept.encoder_file(self.method, self.seed, epoch), state)
+        logits = {split: layers[0].logits(part) for split, part in features.items()}
         if _keeps_logits(logits, state):
             _write_arrays(self.kept.logits_file(self.method, self.seed, epoch), logits)
 
-    def drop_unchosen(self, rows: Rows) -> None:
+    def drop_unchosen(self, table: pd.DataFrame) -> None:
         """Delete the encoders that no selection rule picks, where their logits are kept instead."""
-        table = pd.DataFrame(rows)
         chosen = {
             epoch
             for rule in STANDARD_RULES
@@ -127,11 +114,11 @@ def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def read_kept(path: Path) -> Any:
-    """Any of the kept files, by its suffix. Both binary kinds are zip files, with checksums."""
+    """Any of the kept files, by its suffix. Each kind has checksums, which are verified."""
     path = stored_or_local(path)
     try:
         if path.suffix == ".json":
-            return json.loads(path.read_bytes())
+            return read_json(path)
         if path.suffix == ".pt":
             return saved_state.load_verified(path)
         with np.load(path) as arrays:

@@ -9,16 +9,11 @@ import numpy as np
 MIXUP_ALPHA = 2.0
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Row `i` is blended with the row half a batch away, and keeps the share `shares[i]`."""
-
-    rows: np.ndarray
-    shares: np.ndarray | None = None
-
-
 class Epoch(NamedTuple):
-    """The rows and shares of all its batches, end to end, and where each batch lies."""
+    """The rows of all its batches, end to end, and where each batch lies.
+
+    With mixup, row `i` is blended with the row half a batch away, and keeps the share `shares[i]`.
+    """
 
     rows: np.ndarray
     shares: np.ndarray | None
@@ -37,12 +32,6 @@ class Method:
     def needs_domains(self) -> bool:
         """Whether it would do nothing of its own with a single domain."""
         return self.balance == "groups" or (self.pairing is not None and not self.pairing[1])
-
-    def epoch(
-        self, labels: np.ndarray, domains: np.ndarray | None, size: int, rng: np.random.Generator
-    ) -> list[Batch]:
-        rows, shares, batches = self.draw(labels, domains, size, rng)
-        return [Batch(rows[one], None if shares is None else shares[one]) for one in batches]
 
     def draw(
         self, labels: np.ndarray, domains: np.ndarray | None, size: int, rng: np.random.Generator
@@ -99,21 +88,21 @@ def partners(
     chosen, cells = rows.copy(), _cells(labels, domains)[rows]
     for cell in np.unique(cells):
         inside = cells == cell
-        one = rows[inside.argmax()]
-        fits = ((labels == labels[one]) == pairing[0]) & ((domains == domains[one]) == pairing[1])
+        row = rows[inside.argmax()]
+        fits = ((labels == labels[row]) == pairing[0]) & ((domains == domains[row]) == pairing[1])
         if fits.any():
             chosen[inside] = rng.choice(np.flatnonzero(fits), inside.sum())
     return chosen
 
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
-    return [order[one] for one in _slices(len(order), size)]
+    return [order[batch] for batch in _slices(len(order), size)]
 
 
 def _slices(length: int, size: int) -> list[slice]:
     """A single row left over joins the batch before it: batch norm cannot train on one."""
     edges = [0, *range(size, length - 1, size), length]
-    return [slice(*one) for one in itertools.pairwise(edges)]
+    return [slice(*ends) for ends in itertools.pairwise(edges)]
 
 
 def _cells(labels: np.ndarray, domains: np.ndarray) -> np.ndarray:

@@ -1,24 +1,23 @@
 """The paper's experiment, and the attainable front, on a user's own features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from idood.data.own.arrays import as_features, task_of
-from idood.data.task import Task
+from idood.data.task import Task, feature_task
 from idood.errors import InputError, check_number, check_whole_number
 from idood.results.schema import HEAD_METHODS, note_splits
 from idood.training.classifier import Classifier
 from idood.training.device import pick_device
+from idood.training.diagnostics import warn_if_untrained
 from idood.training.encoders import Encoder, Standardised
 from idood.training.front import ALPHAS, FrontFitter
-from idood.training.head_runs import run_heads
-from idood.training.heads import HeadSettings
-from idood.training.scoring import warn_if_untrained
+from idood.training.heads import HeadSettings, run_heads
+from idood.training.loop import KEYS, LayerStore
 
 
 def train_heads(
@@ -96,7 +95,7 @@ def train_heads(
     check_whole_number("n_seeds", n_seeds, least=1)
     task = _task("train_heads", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
     features, scaling = _features(task, standardise)
-    heads = TrainedHeads(task, scaling)
+    layers = LayerStore()
     parts = [
         run_heads(
             task,
@@ -105,17 +104,15 @@ def train_heads(
             settings,
             seeds=range(n_seeds),
             device=pick_device(device),
-            keep=heads.keep if return_heads else None,
+            keep=layers.keep if return_heads else None,
             progress=progress,
         )
         for method in HEAD_METHODS
     ]
-    table = pd.concat(parts, ignore_index=True)
-    table = note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
+    table = _with_sizes(pd.concat(parts, ignore_index=True), task)
     remedy = "Raise epochs or learning_rate" if standardise else "Try standardise=True"
     warn_if_untrained(table, task, remedy)
-    heads.rows = list(table[["method", "seed", "epoch", "head"]].itertuples(index=False))
-    return (table, heads) if return_heads else table
+    return (table, TrainedHeads(task, scaling, table[KEYS], layers)) if return_heads else table
 
 
 def trace_front(
@@ -173,6 +170,10 @@ def trace_front(
     where = pick_device(device)
     features = {name: part.to(where) for name, part in _features(task, standardise=True)[0].items()}
     table = FrontFitter(task, features, penalty=penalty, progress=progress).front(alphas)
+    return _with_sizes(table, task)
+
+
+def _with_sizes(table: pd.DataFrame, task: Task) -> pd.DataFrame:
     return note_splits(table, {name: {"size": len(split)} for name, split in task.splits.items()})
 
 
@@ -182,7 +183,7 @@ def _task(function: str, **splits: Sequence[Any] | None) -> Task:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     if splits["ood_val"] is None:
         del splits["ood_val"]
-    return task_of(splits, as_features, "numbers", "your features")
+    return feature_task(splits, "your features")
 
 
 def _features(task: Task, standardise: bool) -> tuple[dict[str, Any], Standardised | None]:
@@ -199,13 +200,8 @@ class TrainedHeads(Sequence[Classifier]):
 
     task: Task
     scaling: Standardised | None
-    rows: list[tuple[str, int, int, int]] = field(default_factory=list)
-    layers: dict[tuple[str, int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-
-    def keep(
-        self, method: str, seed: int, epoch: int, weight: np.ndarray, bias: np.ndarray
-    ) -> None:
-        self.layers[method, seed, epoch] = weight, bias
+    rows: pd.DataFrame
+    layers: LayerStore
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -213,13 +209,10 @@ class TrainedHeads(Sequence[Classifier]):
     def __getitem__(self, row: Any) -> Any:
         if not isinstance(row, int | np.integer):
             raise InputError("Ask for one head by its row's number, as in heads[row.name].")
-        method, seed, epoch, head = self.rows[row]
-        weight, bias = self.layers[method, seed, epoch]
         return Classifier(
             Encoder(),
             self.scaling,
-            weight[head],
-            bias[head],
-            classes=self.task.classes,
+            *self.layers.head(*self.rows.iloc[row]),
+            classes=self.task.labels_as_given,
             input_columns=self.task.input_columns,
         )

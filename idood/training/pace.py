@@ -48,7 +48,7 @@ class Clock:
 
     def advance(self, activity: str, units: float, seconds: float, doing: str) -> None:
         self.skip(activity, units)
-        if stage := next((one for one in self.current if one.activity == activity), None):
+        if stage := next((own for own in self.current if own.activity == activity), None):
             kind = stage.model, activity
             # The first step pays for setting up, so it counts only until there is a second.
             before = (0, 0) if kind in self.warming_up else self.timed.get(kind, (0, 0))

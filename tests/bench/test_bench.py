@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from idood import cli
 from idood.bench import networks, route, steps, sweeps
-from idood.training.fit import encode
+from idood.training.encoders import encode
 from idood.training.models import MODELS, build
 
 CPU = torch.device("cpu")

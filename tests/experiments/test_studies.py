@@ -40,6 +40,8 @@ TASK = PinnedTask("Tinted", ("normal", "tumour"), SPLITS, "images", "digest")
 
 
 class RawPixels:
+    model = None
+
     def identity(self):
         return ["pixels"]
 
@@ -150,6 +152,7 @@ def test_label_free_rules_never_read_the_labels_of_what_they_see(run, monkeypatc
     np.testing.assert_allclose(swapped["ood_acc"], 1 - honest["ood_acc"])
 
 
+@pytest.mark.filterwarnings("ignore:Training may have")
 def test_the_front_mends_the_shift_and_its_controls_do_not(run):
     table = run("pcam-front")
     assert set(table["backbone"]) == {10}

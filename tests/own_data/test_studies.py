@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import idood
 from idood import cli
-from idood.studies.designs import ADJUSTMENTS
+from idood.results.schema import ADJUSTMENTS
 from idood.training import kept
 from idood.training.methods import METHODS
 
@@ -86,10 +86,10 @@ def reviews(size, seed):
 
 def test_text_probed_and_fine_tuned(pretrained, tmp_path, private_cache):
     pretrained("bert-tiny")
-    splits = {name: reviews(32, seed) for seed, name in enumerate(("train", "id", "ood"))}
+    splits = {name: reviews(16, seed) for seed, name in enumerate(("train", "id", "ood"))}
     task = idood.Task.from_arrays(**splits, ood_live=(reviews(9, 9)[0], None))
     options = {"models": ["bert-tiny-probe", "bert-tiny"], "methods": ["erm", "label-shift"]}
-    table = idood.run_study(task, out=tmp_path / "run", **options, **SMALL | {"epochs": 5})
+    table = idood.run_study(task, out=tmp_path / "run", **options, **SMALL | {"epochs": 3})
     assert not {"ood_val_acc", "ood_live_acc"} & set(table)
     texts, labels = splits["ood"]
     for _, row in table.iterrows():
@@ -195,14 +195,15 @@ def test_more_seeds_and_methods_extend_a_run(study, trained):
         ({"n_heads": 5}, "n_heads"),
         ({"diversity_weight": 0}, "diversity_weight"),
         ({"methods": "erm"}, "methods"),
-        ({"models": "linear"}, "models"),
+        ({"models": "linear", "methods": "erm"}, "models"),
     ],
 )
 def test_any_other_change_is_refused(study, tmp_path, change, name):
-    study(n_seeds=2)
+    both = {"n_seeds": 2, "epochs": 1, "methods": ["erm", "diverse"]}
+    study(**both)
     before = (tmp_path / "run/metadata.json").read_text()
     with pytest.raises(idood.IdoodError, match=rf"differs from this one in settings \({name}"):
-        study(**{"n_seeds": 2} | change)
+        study(**both | change)
     assert (tmp_path / "run/metadata.json").read_text() == before
 
 
@@ -242,12 +243,31 @@ def test_a_damaged_model_is_named(study, tmp_path):
         idood.load_logits(tmp_path / "run", 0)
 
 
+def test_a_damaged_description_is_named(study, tmp_path):
+    study(methods="erm")
+    path = tmp_path / "run/models/linear-probe/about.json"
+    path.write_text(path.read_text().replace('"a"', '"d"'))
+    with pytest.raises(idood.IdoodError, match="about.json is damaged"):
+        idood.load_classifier(tmp_path / "run", 0)
+
+
+@pytest.mark.parametrize(
+    ("width", "options", "methods"),
+    [(13, {}, {"erm"}), (13, {"n_heads": 2}, {"erm", "diverse"}), (96, {}, {"erm", "diverse"})],
+)
+def test_diverse_heads_are_a_default_only_on_many_features(tmp_path, width, options, methods):
+    x = np.random.default_rng(0).normal(size=(3, 20, width))
+    splits = {
+        name: (part, part[:, 0] > 0) for name, part in zip(["train", "id", "ood"], x, strict=True)
+    }
+    table = idood.run_study(idood.Task.from_arrays(**splits), out=tmp_path, **SMALL, **options)
+    assert set(table["method"]) == methods
+
+
 def test_labels_that_cannot_be_learned_earn_a_warning(patients, tmp_path):
     noise = patients.assign(ward=np.random.default_rng(0).permutation(patients["ward"]))
     task = idood.Task.from_table(noise, label="ward", split="part", input=INPUTS)
-    with pytest.warns(
-        UserWarning, match="Training may have failed: diverse, erm on backbone linear-probe"
-    ):
+    with pytest.warns(UserWarning, match="Training may have failed: erm on backbone linear-probe"):
         idood.run_study(task, out=tmp_path / "run", **SMALL)
 
 
@@ -280,7 +300,9 @@ def test_a_classifier_joins_columns_of_text_as_training_did(pretrained, tmp_path
 
 
 def test_local_workers_give_the_same_table(study):
-    pd.testing.assert_frame_equal(study("two", n_seeds=4, workers=2), study(n_seeds=4))
+    pd.testing.assert_frame_equal(
+        study("two", n_seeds=4, n_heads=3, workers=2), study(n_seeds=4, n_heads=3)
+    )
 
 
 def test_a_dask_worker_with_a_disk_of_its_own_sends_its_models_back(study, tmp_path, monkeypatch):
@@ -294,8 +316,8 @@ def test_a_dask_worker_with_a_disk_of_its_own_sends_its_models_back(study, tmp_p
     monkeypatch.setattr(workers, "_shares_disk", lambda sign: False)
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster:
-        table = study("dask", scheduler=cluster.scheduler_address, workers=None)
-    pd.testing.assert_frame_equal(table, study())
+        table = study("dask", scheduler=cluster.scheduler_address, workers=None, n_heads=3)
+    pd.testing.assert_frame_equal(table, study(n_heads=3))
     for row in (0, -1):
         found, expected = (idood.load_logits(tmp_path / name, row) for name in ("dask", "run"))
         np.testing.assert_array_equal(found, expected)

@@ -12,14 +12,17 @@ import idood
 from idood.results.identity import stored_form
 from idood.studies import catalogue
 from idood.studies.designs import MethodDesign
-from idood.studies.jobs import PRETRAINED_FOR
 from idood.training import backbone, features
+from idood.training.models import PRETRAINED_FOR
 
 QUICK = {"scale": "quick", "workers": 1, "progress": False}
 
 
 def assert_has_every_value_of(table, expected):
-    pd.testing.assert_frame_equal(table[list(expected)], expected, atol=1e-6)
+    """Rounding can swap two examples with the same codes, which moves an AUROC by 0.0001."""
+    aurocs = list(expected.filter(like="auroc"))
+    for columns, atol in ((expected.columns.drop(aurocs), 1e-6), (aurocs, 5e-4)):
+        pd.testing.assert_frame_equal(table[columns], expected[columns], atol=atol)
 
 
 def test_a_finished_run_opens():
@@ -128,3 +131,12 @@ def test_a_run_whose_split_has_changed_opens_and_is_not_overwritten(stored, monk
     with pytest.raises(idood.IdoodError, match="data_digest.*Nothing was changed"):
         idood.run_study("mimic", out="methods", **QUICK)
     assert len(idood.load_results("methods", partial=True)) == 2
+
+
+def test_a_run_with_the_faulty_oracle_opens_and_is_not_continued(stored):
+    plan = json.loads(Path("methods-whole/run.json").read_text())
+    methods = plan["settings"]["arms"][0]["methods"] = ["erm", "label-shift-oracle"]
+    Path("methods-whole/run.json").write_text(json.dumps(plan))
+    with pytest.raises(idood.IdoodError, match="oracle was faulty.*Nothing was changed"):
+        idood.run_study("mimic", out="methods-whole", methods=methods, n_seeds=2, **QUICK)
+    assert len(idood.load_results("methods-whole")) == 6

@@ -10,8 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
 import idood
+from idood.data.task import pin
 
 HERE = Path(__file__).parent
 written = SimpleNamespace(**runpy.run_path(str(HERE / "write_02e49e4.py")))
@@ -25,6 +28,7 @@ def expected(tmp_path, monkeypatch):
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     written.use_made_up_data(monkeypatch)
+    monkeypatch.setattr("idood.training.device.precision", lambda device: torch.float32)
     with np.load("expected.npz") as arrays:
         return dict(arrays)
 
@@ -40,12 +44,11 @@ def assert_same_logits(folder, expected, atol=1e-5):
 
 @pytest.mark.parametrize("name", written.RUNS)
 def test_a_finished_run_opens_with_its_models(name, expected):
+    """The classifiers of pcam-confounded and pcam-drift get whole patches, and must crop them."""
     folder, table = Path("runs", name), stored_table(name)
     pd.testing.assert_frame_equal(idood.load_results(folder)[list(table)], table)
     assert idood.load_metadata(folder) == json.loads((folder / "metadata.json").read_text())
     assert_same_logits(folder, expected[f"{name} logits"])
-    if name in ("confounded", "drift"):
-        return
     logits = idood.load_classifier(folder, -1)(written.raw_inputs(name)).detach()
     np.testing.assert_allclose(logits, expected[f"{name} classifier"], atol=1e-4)
 
@@ -88,4 +91,32 @@ def test_more_seeds_extend_a_run(name):
 @pytest.mark.parametrize("name", ["heads", "probes", "pictures"])
 def test_logits_are_computed_again_once_the_cache_is_gone(name, expected):
     shutil.rmtree("cache")
-    assert_same_logits(f"runs/{name}", expected[f"{name} logits"], atol=0.05)  # In any precision.
+    assert_same_logits(f"runs/{name}", expected[f"{name} logits"], atol=1e-3)
+
+
+def test_a_changed_local_encoder_is_refused(expected):
+    weights = load_file("encoder/model.safetensors")
+    save_file({name: -part for name, part in weights.items()}, "new", {"format": "pt"})
+    Path("new").replace("encoder/model.safetensors")
+    with pytest.raises(idood.IdoodError, match="encoder has changed"):
+        idood.load_classifier("runs/texts", 0)
+    with pytest.raises(idood.IdoodError, match="encoder has changed"):
+        written.run("texts", "runs/texts", n_seeds=2)
+    assert_same_logits("runs/texts", expected["texts logits"])
+
+
+def test_a_run_that_scored_duplicates_can_be_extended():
+    table = pd.read_csv("table.csv")
+    table.loc[119, ["a", "b", "c", "grade"]] = table.loc[0, ["a", "b", "c", "grade"]]
+    table.to_csv("table.csv", index=False)
+    with pytest.warns(UserWarning, match="not scored"):
+        written.run("defaults", "runs/new")
+    digest = pin(written.table_task(), keep_duplicates=True)[0].digest()
+    plan = Path("runs/defaults-unfinished/run.json")  # As if it had begun on this table.
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"data_digest": digest}))
+    for n_seeds in (2, 3):
+        written.run("defaults", plan.parent, n_seeds=n_seeds)
+    sizes = [
+        idood.load_metadata(run)["splits"]["ood_val"]["size"] for run in (plan.parent, "runs/new")
+    ]
+    assert sizes == [30, 29]

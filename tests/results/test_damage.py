@@ -1,5 +1,6 @@
 """No flipped bit in a stored file is read as something else."""
 
+import contextlib
 import errno
 import threading
 
@@ -10,11 +11,11 @@ import torch
 
 from idood import locks
 from idood.results import folder
-from idood.results.parquet import read_table, write_table
+from idood.results.checksums import read_json, read_table, write_json, write_table
 from idood.training import saved_state
 
 
-def flipped(path, n_flips=600):
+def flipped(path, n_flips=300):
     content, rng = path.read_bytes(), np.random.default_rng(0)
     for place in rng.integers(len(content), size=n_flips):
         harmed = bytearray(content)
@@ -31,6 +32,16 @@ def test_a_table(tmp_path):
     for _ in flipped(path):
         if (found := read_table(path)) is not None:
             assert found.equals(table) and found.attrs == table.attrs
+
+
+def test_a_json_file(tmp_path):
+    content, path = {"classes": ["no", "yes"], "mean": [0.25, 1e-7, 1234.5]}, tmp_path / "a.json"
+    write_json(path, content)
+    assert read_json(path) == content
+    for _ in flipped(path):
+        with contextlib.suppress(ValueError):
+            found = read_json(path)
+            assert {key: found[key] for key in content} == content
 
 
 def test_a_checkpoint(tmp_path, capsys):

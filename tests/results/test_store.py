@@ -62,6 +62,15 @@ def test_unreadable_folder_says_why(folder, file, content, message):
         idood.load_results(folder)
 
 
+def test_metadata_that_still_parses_is_checked(folder):
+    save_results(folder, idood.load_results(folder).head(3), {"classes": ["no", "yes"]})
+    assert idood.load_metadata(folder) == {"format_version": 1, "classes": ["no", "yes"]}
+    path = folder / "metadata.json"
+    path.write_text(path.read_text().replace("yes", "yet"))
+    with pytest.raises(InputError, match="metadata.json is damaged"):
+        idood.load_results(folder)
+
+
 @pytest.mark.parametrize(
     ("harm", "message"),
     [

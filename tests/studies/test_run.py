@@ -10,12 +10,15 @@ import torch
 from typer.testing import CliRunner
 
 import idood
-from idood import cli
+from idood import cli, companion
 from idood.errors import InputError, JobError
-from idood.studies import catalogue, designs, jobs, workers
-from idood.training import saved_state
+from idood.results.folder import RunFolder
+from idood.studies import catalogue, designs, workers
+from idood.studies.runner import Job, Runner
+from idood.training import features, saved_state
 from idood.training.backbone import WILDS_RECIPE
-from idood.training.features import Features
+from idood.training.classifier import Preprocessing
+from idood.training.features import CachedFeatures
 from idood.training.heads import HeadSettings
 
 
@@ -24,6 +27,7 @@ class Tiny:
 
     basis, download, backbones, input_kind = "simulation", "none", "train", "images"
     mirrored = published = None
+    preprocessing = Preprocessing()
 
     def __init__(self, task, folder):
         heads = HeadSettings(n_heads=4, epochs=2)
@@ -39,7 +43,7 @@ class Tiny:
         if backbone.seed in self.faults:
             raise self.faults.pop(backbone.seed)
         rng = np.random.default_rng(backbone.seed)
-        return Features(
+        return CachedFeatures(
             {name: rng.random((8, 16), np.float32) for name in task.splits}, 2.0, "abacus"
         )
 
@@ -52,7 +56,7 @@ class Tiny:
 def tiny(tiny_task, tmp_path, monkeypatch):
     study = Tiny(tiny_task, tmp_path)
     monkeypatch.setitem(catalogue.STUDIES, "tiny", study)
-    monkeypatch.setattr(jobs, "cached_features", study.features)
+    monkeypatch.setattr(features, "cached_features", study.features)
     return study
 
 
@@ -176,7 +180,7 @@ def test_options_that_cannot_apply_are_refused(tmp_path, options, message):
 
 
 def test_workers_never_outnumber_cores_or_gpus(monkeypatch):
-    monkeypatch.setattr(workers.os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 3)  # It heeds a container's limit.
     assert [len(workers.local_devices("cpu", n)) for n in (1, 2, 64)] == [1, 2, 3]
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert workers.local_devices("auto", 8) == ["cuda:0", "cuda:1"]
@@ -210,3 +214,39 @@ def test_more_seeds_backbones_and_methods_extend_a_run_of_heads(tiny, tmp_path):
     assert tiny.calls == []
     with pytest.raises(InputError, match=r"settings \(n_backbones\)"):
         tiny.run(**everything, n_backbones=2)
+
+
+def test_the_runner_takes_any_jobs_and_calls_a_shared_function_once(tmp_path):
+    calls = []
+
+    def shared(place):
+        calls.append((place.names, place.others_left))
+        return [
+            ValueError("no") if name == "d" else pd.DataFrame({name: [1]}) for name in place.names
+        ]
+
+    jobs = [Job("a", shared), Job("b", lambda place: shared(place)), Job("c", shared)]
+    runner = Runner(
+        RunFolder(tmp_path), [*jobs, Job("d", shared)], keep_models=False, progress=False
+    )
+    runner.work(torch.device("cpu"))
+    assert calls == [(["a", "c", "d"], ["b"]), (["b"], ["d"])]
+    assert list(runner.folder.read_part("c")) == ["c"]
+    assert runner.left() == ["d"] and runner.folder.failure("d") == "ValueError: no"
+
+
+@pytest.mark.filterwarnings("ignore:Training may have")
+def test_a_notebook_finds_the_run_that_the_command_wrote(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = "--epochs 1 --similarity cosine --backbones train --n-backbones 1 --diversity-weight 2"
+    form = {"diversity_weight": 2, "n_backbones": 1, "backbones": "train", "models": None}
+    form |= {"similarity": "cosine", "epochs": 1}
+    for words, settings, n_rows in ((flags, form, 10), ("", {}, 60)):
+        line = f"run tiny --workers 1 {words}"
+        CliRunner().invoke(cli.app, line.split(), catch_exceptions=False)
+        assert len(companion.load_study("tiny", settings)[0]) == n_rows
+    names = {folder.name for folder in tmp_path.glob("runs/*")}
+    assert names == {
+        "tiny-book",
+        "tiny-book-cosine-train-n_backbones=1-epochs=1-diversity_weight=2",
+    }

@@ -18,6 +18,7 @@ from PIL import Image
 import idood
 from idood.results.folder import RunFolder
 
+pytestmark = pytest.mark.filterwarnings("ignore:Training may have")
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
 # Logs each epoch that any process trains, and lets the test slow them down.
@@ -35,14 +36,16 @@ def logged(path, content):
 
 saved_state.write = logged
 """
-EPOCHS = 300
+N_SEEDS = 4
+EPOCHS = 3 * N_SEEDS * 10  # Three methods, of ten epochs each.
 
 
 @pytest.fixture(scope="module")
 def undisturbed(mimic_tables, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IDOOD_DATA", str(mimic_tables))
-        return idood.run_study("mimic", out=tmp_path_factory.mktemp("run"), workers=1)
+        out = tmp_path_factory.mktemp("run")
+        return idood.run_study("mimic", out=out, n_seeds=N_SEEDS, workers=1)
 
 
 class Lab:
@@ -62,7 +65,8 @@ class Lab:
         return process
 
     def idood(self, *arguments, **options):
-        return self.start("idood", "run", "mimic", "--out", "run", *arguments, **options)
+        command = f"idood run mimic --out run --n-seeds {N_SEEDS}"
+        return self.start(*command.split(), *arguments, **options)
 
     def epochs(self):
         return [line.split() for line in (self.folder / "epochs").read_text().splitlines()]
@@ -92,12 +96,12 @@ def assert_same(table, expected):
 
 
 def test_sigkill_a_full_disk_and_a_truncated_checkpoint(lab, undisturbed):
-    for count in (14, 97):
+    for count in (14, 37):
         process = lab.idood("--workers", "1")
         lab.until(lambda count=count: len(lab.epochs()) >= count)
         process.kill()
         process.wait()
-    assert 9 <= len(lab.run.status()["done"]) < 30
+    assert 3 <= len(lab.run.status()["done"]) < 3 * N_SEEDS
 
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

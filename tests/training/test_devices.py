@@ -16,11 +16,9 @@ from torch.utils._pytree import tree_map_only
 
 from idood.data.split import crossed
 from idood.training import device as devices
-from idood.training import encoders, fit, saved_state
+from idood.training import encoders, fit, loop, saved_state
 from idood.training.evaluation import Evaluation
-from idood.training.head_runs import run_heads
-from idood.training.heads import HeadSettings
-from idood.training.methods import METHODS
+from idood.training.heads import HeadSettings, run_heads
 from idood.training.models import MODELS, build, build_densenet
 from idood.training.probes import Probe, run_probes
 
@@ -107,13 +105,13 @@ def test_heads_and_their_resuming(numbers, tmp_path, name, n_classes, batch_size
 @on_both
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_probes_and_their_resuming(numbers, tmp_path, name, n_classes):
-    task, stack = numbers(n_classes), [Probe("erm", 0, ["label-shift"]), Probe("mixup", 0)]
+    task, stack = numbers(n_classes), [Probe("erm", 0), Probe("mixup", 0)]
     recipe = replace(SGD, batch_size=12, learning_rate=0.1)
     if name != "lazy":  # Which has no fused AdamW.
         recipe = replace(recipe, optimiser="AdamW")
 
     def train(on, epochs, **options):
-        short = replace(recipe, epochs=epochs)
+        short, options["adjustments"] = replace(recipe, epochs=epochs), ["label-shift"]
         return pd.concat(run_probes(task, features_of(task, on), stack, short, **options))
 
     train(device_named(name), 1, checkpoint=tmp_path / "c.pt")
@@ -132,9 +130,10 @@ def trained(model, split, device, checkpoint, recipe):
         if model == "yearbook-cnn" and isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 0.0  # The lazy device never updates the running statistics.
     inputs = network.encoder.prepare(split.inputs)
-    options = {"seed": 0, "checkpoint": checkpoint, "device": device}
-    fit.fit(network, replace(split, inputs=inputs), recipe, METHODS["mixup"], **options)
-    return torch.from_numpy(fit.encode(network.encoder, inputs, device=device, label=""))
+    options = {"recipe": recipe, "method": "mixup", "seed": 0, "device": device}
+    trainer = fit.NetworkTrainer(network=network, split=replace(split, inputs=inputs), **options)
+    loop.train(trainer, recipe.epochs, checkpoint=checkpoint)
+    return torch.from_numpy(encoders.encode(network.encoder, inputs, device=device, label=""))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +161,8 @@ def test_networks_and_their_resuming(pretrained, tiny_task, tmp_path, name, mode
 def test_float16_resumes_with_its_loss_scale(tiny_task, tmp_path, monkeypatch):
     """As on a T4. Gradients overflow at the first scale, which the scaler then halves."""
     monkeypatch.setattr(fit, "precision", lambda device: torch.float16)
-    monkeypatch.setattr(fit, "autocast", lambda *_: nullcontext())
+    for module in (fit, encoders):
+        monkeypatch.setattr(module, "autocast", lambda *_: nullcontext())
     monkeypatch.setattr(fit, "batch_loss", lambda *a, loss=fit.batch_loss: loss(*a).half().float())
     split, recipe = tiny_task.splits["train"], replace(SGD, optimiser="AdamW")
     trained("yearbook-cnn", split, CPU, tmp_path / "resumed", replace(recipe, epochs=1))
@@ -180,5 +180,5 @@ def test_mps_gets_no_channels_last(tiny_task, monkeypatch):
     for module in encoder.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.register_forward_pre_hook(lambda _, x: layouts.append(x[0].is_contiguous()))
-    fit.encode(encoder, tiny_task.splits["id"].inputs, device=CPU, label="")
+    encoders.encode(encoder, tiny_task.splits["id"].inputs, device=CPU, label="")
     assert layouts == [True] * 4

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from idood.data.split import Images
+from idood.data.images import Images
+from idood.data.task import Task
 from idood.errors import DivergenceError, InputError
 from idood.training import batches as batching
-from idood.training import device, fit
+from idood.training import device, fit, saved_state
 from idood.training.methods import METHODS
 from idood.training.models import MODELS, build
 
@@ -17,15 +18,16 @@ RECIPE = fit.Recipe(epochs=2, batch_size=4, learning_rate=1e-3)
 
 def trained(model, split, checkpoint, method="erm", **changes):
     network = build(MODELS[model], split.inputs, n_classes=2, seed=1)
-    rows, _ = fit.fit(
+    task = Task("Made up", ("a", "b"), {"train": split, "id": split}, "images")
+    rows, _ = fit.run_network(
         network,
-        replace(split, inputs=network.encoder.prepare(split.inputs)),
+        task,
+        dict.fromkeys(task.splits, network.encoder.prepare(split.inputs)),
         replace(RECIPE, **changes),
-        METHODS[method],
+        method=method,
         seed=1,
         checkpoint=checkpoint,
         device=CPU,
-        evaluate=lambda epoch: [{"bias": network.eval().classifier.bias[0].item()}],
     )
     return torch.cat([value.flatten().float() for value in network.state_dict().values()]), rows
 
@@ -50,11 +52,11 @@ def test_resumed_training_equals_uninterrupted_training(
     whole, rows = train("whole.pt", 2)  # From a checkpoint cut short, so from the start.
     resumed, resumed_rows = train("resumed.pt", 2)
     assert torch.equal(resumed, whole) and not torch.equal(halfway, whole)
-    assert resumed_rows == rows and [row["epoch"] for row in rows] == [1, 2]
+    assert resumed_rows.equals(rows) and rows["epoch"].tolist() == [1, 2]
 
 
 def test_one_cycle_with_augmentation_resumes_where_it_stopped(tiny_task, tmp_path, monkeypatch):
-    split, write, rates = tiny_task.splits["train"], fit.saved_state.write, []
+    split, write, rates = tiny_task.splits["train"], saved_state.write, []
     options = {"epochs": 4, "one_cycle": True, "augment": True}
 
     def write_then_stop(path, content):
@@ -63,7 +65,7 @@ def test_one_cycle_with_augmentation_resumes_where_it_stopped(tiny_task, tmp_pat
         if len(rates) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(fit.saved_state, "write", write_then_stop)
+    monkeypatch.setattr(saved_state, "write", write_then_stop)
     with pytest.raises(KeyboardInterrupt):
         trained("yearbook-cnn", split, tmp_path / "resumed", **options)
     resumed, whole = (
@@ -101,8 +103,8 @@ def test_the_loop_equals_a_plain_one(task_of, tmp_path):
 
 
 def test_a_last_batch_of_one_row_joins_the_one_before():
-    batches = METHODS["erm"].epoch(np.zeros(9, int), None, 4, np.random.default_rng(0))
-    assert [len(batch.rows) for batch in batches] == [4, 5]
+    drawn = METHODS["erm"].draw(np.zeros(9, int), None, 4, np.random.default_rng(0))
+    assert [len(drawn.rows[batch]) for batch in drawn.batches] == [4, 5]
 
 
 def test_divergence_is_named_and_never_stored(tiny_task, tmp_path):

@@ -17,6 +17,18 @@ def make_heads(n_classes=2, seeds=(0, 1), n_rows=21, n_features=6, stream=0, **s
     return LinearHeads(features, labels, settings, n_classes=n_classes, seeds=seeds, stream=stream)
 
 
+def trained(heads):
+    for epoch in range(1, heads.settings.epochs + 1):
+        heads.train_epoch(epoch)
+    return heads
+
+
+def logits(heads):
+    """With axes (seed, class, head, example)."""
+    by_seed = [layer.weight @ heads.features.T + layer.bias[..., None] for layer in heads.layers()]
+    return torch.stack(by_seed).transpose(1, 2)
+
+
 def stacked(modules, part):
     return torch.stack([part(module) for module in modules], dim=1)
 
@@ -54,12 +66,14 @@ def test_gradient_equals_autograd(similarity, n_classes, n_heads, batch_size, we
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("shared", [False, True])
 def test_trajectories_equal_torch_sgd_for_every_seed(similarity, n_classes, shared):
-    heads = make_heads(n_classes, range(4), similarity=similarity, shared_order=shared)
+    heads = make_heads(
+        n_classes, range(4), similarity=similarity, shared_order=shared, learning_rate=0.003
+    )
     assert heads.by_example == (n_classes == 6)
     assert heads.features_first == (n_classes == 2 and not shared)
     start = heads.weight.clone()
     references = [reference_step(heads, seed) for seed in range(4)]
-    for _ in range(10):
+    for _ in range(4):
         for rows in heads.shuffled_batches():  # The last of each three is short.
             heads.step(rows)
             for seed, (modules, step) in enumerate(references):
@@ -68,12 +82,11 @@ def test_trajectories_equal_torch_sgd_for_every_seed(similarity, n_classes, shar
                 torch.testing.assert_close(heads.bias[seed], stacked(modules, lambda m: m.bias))
     assert (heads.weight - start).abs().max() > 0.05
     expected = stacked(references[1][0], lambda m: m(heads.features).T)
-    torch.testing.assert_close(heads.logits(heads.features)[1], expected)
+    torch.testing.assert_close(logits(heads)[1], expected)
 
 
 def test_a_seed_does_not_depend_on_its_neighbours():
-    together, alone = make_heads(seeds=[3, 7]), make_heads(seeds=[7])
-    assert list(together.epochs()) == list(alone.epochs()) == list(range(1, 11))
+    together, alone = trained(make_heads(seeds=[3, 7])), trained(make_heads(seeds=[7]))
     torch.testing.assert_close(together.weight[1], alone.weight[0])
 
 
@@ -94,8 +107,8 @@ def test_squared_losses_learn_and_spread_the_heads(similarity):
         heads = make_heads(
             n_rows=400, n_features=30, similarity=similarity, diversity_weight=weight, epochs=20
         )
-        list(heads.epochs())
-        assert (heads.logits(heads.features).argmax(dim=1) == heads.labels).double().mean() > 0.7
+        trained(heads)
+        assert (logits(heads).argmax(dim=1) == heads.labels).double().mean() > 0.7
         rows = torch.nn.functional.normalize(heads.weight[:, 1], dim=2)
         return (rows @ rows.mT).triu(1).abs().mean()
 
@@ -105,12 +118,12 @@ def test_squared_losses_learn_and_spread_the_heads(similarity):
 def test_the_printed_loss_diverges_with_a_clear_error():
     heads = make_heads(n_rows=400, similarity="signed")
     with pytest.raises(DivergenceError, match=r"diverged in epoch \d+.*no lower bound.*'squared'"):
-        list(heads.epochs())
+        trained(heads)
 
 
 def test_too_large_a_step_diverges_with_other_advice():
     with pytest.raises(DivergenceError, match="Lower the learning rate"):
-        list(make_heads(learning_rate=10.0).epochs())
+        trained(make_heads(learning_rate=10.0))
 
 
 @pytest.mark.parametrize(

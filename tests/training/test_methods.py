@@ -1,5 +1,7 @@
 """Each method against its definition."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from idood.training import label_shift
 from idood.training.fit import batch_loss
-from idood.training.methods import METHODS, SELECTIVE, Batch, partners
+from idood.training.methods import METHODS, SELECTIVE, partners
 from idood.training.models import MODELS, build
 
 SIZES = [14_000, 3_000, 600, 2_400]  # Class 0 in domains 0 and 1, then class 1.
@@ -18,7 +20,9 @@ LABELS, DOMAINS = np.repeat([0, 0, 1, 1], SIZES), np.repeat([0, 1, 0, 1], SIZES)
 
 
 def epoch(method, labels=LABELS, domains=DOMAINS, size=64):
-    return METHODS[method].epoch(labels, domains, size, np.random.default_rng(0))
+    rows, shares, batches = METHODS[method].draw(labels, domains, size, np.random.default_rng(0))
+    shares = np.ones(len(rows)) if shares is None else shares
+    return [SimpleNamespace(rows=rows[batch], shares=shares[batch]) for batch in batches]
 
 
 def rows_of(batches):
@@ -85,7 +89,7 @@ def test_mixup_loss_blends_pixels_or_features_and_both_labels(model):
             logits = share * network(x[[i]]) + (1 - share) * network(x[[j]])
         own, other = (cross_entropy(logits, torch.tensor([labels[k]])) for k in (i, j))
         expected += (share * own + (1 - share) * other) / 4
-    found = batch_loss(network, x, labels, Batch(np.arange(4), np.array(shares)))
+    found = batch_loss(network, x, labels, np.array(shares))
     torch.testing.assert_close(found, expected)
 
 

@@ -9,10 +9,10 @@ import torch
 
 from idood.errors import DivergenceError
 from idood.training import probes, saved_state
-from idood.training.fit import Recipe
+from idood.training.fit import Recipe, run_network
+from idood.training.loop import LayerStore
 from idood.training.methods import METHODS
 from idood.training.models import PROBE, build
-from idood.training.network_runs import run_network
 from idood.training.probes import Probe, run_probes
 
 ADJUSTED = ("label-shift", "label-shift-oracle")
@@ -36,15 +36,12 @@ def problem(task_of):
     ("n_classes", "changes"),
     [(2, {}), (3, {"batch_size": 7}), (2, {"optimiser": "SGD", "most_steps": 3})],
 )
-def test_every_method_gives_what_it_gives_alone(problem, tmp_path, monkeypatch, n_classes, changes):
+def test_every_method_gives_what_it_gives_alone(problem, monkeypatch, n_classes, changes):
     monkeypatch.setitem(probes.MAX_GATHERED, "cpu", 300)
-    (task, features), recipe, kept = problem(n_classes), replace(RECIPE, **changes), {}
-    stack = [Probe(name, seed, ADJUSTED * (name == "erm")) for seed, name in enumerate(METHODS)]
-
-    def keep(method, seed, epoch, weight, bias, offset):
-        kept[method, epoch] = weight[0]
-
-    found = run_probes(task, features, stack, recipe, keep=keep)
+    (task, features), recipe, kept = problem(n_classes), replace(RECIPE, **changes), LayerStore()
+    stack = [Probe(name, seed) for seed, name in enumerate(METHODS)]
+    found = run_probes(task, features, stack, recipe, adjustments=ADJUSTED, keep=kept.keep)
+    assert set(found[0]["method"]) == {"erm", *ADJUSTED}
     for probe, rows in zip(stack, found, strict=True):
         network = build(PROBE, task.splits["train"].inputs, n_classes=n_classes, seed=probe.seed)
         alone, _ = run_network(
@@ -52,13 +49,13 @@ def test_every_method_gives_what_it_gives_alone(problem, tmp_path, monkeypatch, 
             task,
             {name: part.numpy() for name, part in features.items()},
             recipe,
-            [probe.method, *probe.adjustments],
+            method=probe.method,
+            adjustments=ADJUSTED,
             seed=probe.seed,
-            checkpoint=tmp_path / probe.method,
             device=torch.device("cpu"),
         )
         weight = network.classifier.weight.detach()
-        np.testing.assert_allclose(kept[probe.method, 2], weight, atol=1e-5)
+        np.testing.assert_allclose(kept.head(*probe, 0, 2)[0], weight, atol=1e-5)
         pd.testing.assert_frame_equal(rows, alone, atol=1e-5)
 
 

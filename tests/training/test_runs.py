@@ -5,8 +5,8 @@ import torch
 from scipy import stats
 from sklearn import metrics
 
-from idood.training import head_runs, network_runs
-from idood.training.fit import Recipe
+from idood.training import evaluation, heads
+from idood.training.fit import Recipe, run_network
 from idood.training.heads import HeadSettings, LinearHeads
 from idood.training.models import MODELS, build
 
@@ -21,21 +21,22 @@ def test_each_row_belongs_to_its_seed_head_and_epoch(task_of, monkeypatch, n_cla
 
     def sweep():
         inputs, settings = dict.fromkeys(task.splits, features), HeadSettings(n_heads=4, epochs=3)
-        return head_runs.run_heads(task, inputs, "diverse", settings, seeds=[5, 9])
+        return heads.run_heads(task, inputs, "diverse", settings, seeds=[5, 9])
 
     table = sweep()
     assert len(table) == 2 * 4 * 3
     settings = HeadSettings(n_heads=4, epochs=2)
     alone = LinearHeads(features, labels, settings, n_classes=n_classes, seeds=[9])
-    list(alone.epochs())
+    for epoch in (1, 2):
+        alone.train_epoch(epoch)
     logits = features @ alone.weight[0, :, 1].T + alone.bias[0, :, 1]
     row = table.set_index(["seed", "head", "epoch"]).loc[9, 1, 2]
     assert row["id_acc"] == metrics.accuracy_score(labels, logits.argmax(dim=1))
     if n_classes == 2:
         assert row["id_auroc"] == pytest.approx(metrics.roc_auc_score(labels, logits.diff()))
     assert ("id_auroc" in row) == (n_classes == 2)
-    monkeypatch.setattr(head_runs, "MAX_WEIGHTS", 1)
-    monkeypatch.setattr(head_runs, "MAX_LOGITS", 500)
+    monkeypatch.setattr(heads, "MAX_WEIGHTS", 1)
+    monkeypatch.setattr(evaluation, "MAX_LOGITS", 500)
     pd.testing.assert_frame_equal(sweep(), table)
 
 
@@ -49,12 +50,12 @@ def test_label_shift_reaches_the_bayes_accuracy_without_ood_labels(task_of, tmp_
     unlabelled, labels = gaussians(0.8)
     task = task_of(gaussians(0.1), gaussians(0.1), gaussians(0.8), (unlabelled, 1 - labels))
     network = build(MODELS["linear"], task.splits["train"].inputs, n_classes=2, seed=0)
-    rows, _ = network_runs.run_network(
+    rows, _ = run_network(
         network,
         task,
         {name: network.encoder.prepare(split.inputs) for name, split in task.splits.items()},
         Recipe(epochs=4, batch_size=200, learning_rate=0.05, weight_decay=0),
-        ["erm", "label-shift", "label-shift-oracle"],
+        adjustments=["label-shift", "label-shift-oracle"],
         seed=0,
         checkpoint=tmp_path / "checkpoint",
         device=CPU,

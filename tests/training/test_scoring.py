@@ -6,11 +6,22 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from idood.data.split import Split, crossed
-from idood.training.scoring import Scorer
+from idood.metrics import Predictions, Targets, score_splits
+from idood.training.evaluation import training_weights
 
 
 def split_of(labels, **fields):
     return Split(names=labels, inputs=labels, labels=labels, **fields)
+
+
+def scores_of(split, train, classes, predicted, margins):
+    """Those that need labels."""
+    targets = Targets(split.labels, split.groups, training_weights(split, train), split.metric)
+    predictions = Predictions(predicted, margins, np.ones(margins.shape))
+    scores = score_splits({"id": targets}, classes, lambda name: predictions)
+    return {
+        name: values for (_, name), values in scores.items() if "acc" in name or name == "auroc"
+    }
 
 
 @given(seed=st.integers(0, 1000), decimals=st.integers(0, 3))
@@ -18,7 +29,7 @@ def test_binary_metrics_equal_scikit_learn_with_ties(seed, decimals):
     rng = np.random.default_rng(seed)
     labels = np.r_[0, 1, rng.random(60) < 0.3].astype(int)
     margins = rng.normal(size=(3, 62)).round(decimals).astype(np.float32)
-    scores = Scorer(split_of(labels), split_of(labels), ["no", "yes"])(margins > 0, margins)
+    scores = scores_of(split_of(labels), split_of(labels), ["no", "yes"], margins > 0, margins)
     for model, margin in enumerate(margins):
         assert {name: values[model] for name, values in scores.items()} == pytest.approx(
             {
@@ -41,7 +52,7 @@ def test_headline_metrics_on_four_groups(metric):
     test = four_groups([10, 10, 5, 5])
     right = np.repeat([1, 0] * 4, [10, 0, 6, 4, 1, 4, 4, 1])
     guesses = np.where(right, test.labels, 1 - test.labels)[None]
-    scores = Scorer(test, four_groups([3498, 184, 56, 1057]), "ab")(guesses, guesses)
+    scores = scores_of(test, four_groups([3498, 184, 56, 1057]), "ab", guesses, guesses)
     expected = {
         "average": 21 / 30,
         "balanced": (16 / 20 + 5 / 10) / 2,
@@ -63,7 +74,7 @@ def test_overlapping_groups_and_rows_in_none(seed):
         for rows in (test, train)
     )
     guesses = test["right"].to_numpy()[None]
-    scores = Scorer(first, second, "ab")(guesses, guesses)
+    scores = scores_of(first, second, "ab", guesses, guesses)
     assert scores["worst_acc"] == min(test.loc[test[name], "right"].mean() for name in "xy")
     by_cell = test.groupby(["x", "y"])["right"].mean()
     assert scores["weighted_acc"] == pytest.approx((by_cell * train.value_counts() / 400).sum())

@@ -1,17 +1,17 @@
 """The checkpoints that one seed offers to a selection rule, with their margins on each example."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from idood.results.schema import HEAD_METHODS
 from idood.studies.experiments.frozen import Frozen, Heads
+from idood.training.evaluation import training_weights
 from idood.training.fit import Recipe
+from idood.training.loop import LayerStore
 from idood.training.models import standardised
 from idood.training.probes import Probe, run_probes
-from idood.training.scoring import training_weights
 
 
 @dataclass(frozen=True)
@@ -42,21 +42,15 @@ class Probes:
     methods: tuple[str, ...]
 
     def of_seed(self, frozen: Frozen, seed: int) -> Candidates:
-        features, layers = standardised(frozen.features), {}
-
-        def keep(method: str, _: int, epoch: int, weight: Any, bias: Any, offset: Any) -> None:
-            layers[method, epoch] = np.diff(np.dstack([weight, bias]), axis=1)[0, 0]
-
+        features, layers = standardised(frozen.features), LayerStore()
         probes, tables = [Probe(method, seed) for method in self.methods], []
         for rows in run_probes(
-            frozen.task, features, probes, self.recipe, keep=keep, progress=False
+            frozen.task, features, probes, self.recipe, keep=layers.keep, progress=False
         ):
             if isinstance(rows, Exception):
                 raise rows
             tables.append(rows)
-        table = pd.concat(tables)
-        both = np.stack([layers[key] for key in zip(table["method"], table["epoch"], strict=True)])
-        heads = Heads(table, both[:, :-1], both[:, -1])
+        heads = Heads.of(pd.concat(tables), layers)
         on_id, on_ood = (heads.margins(features[split]).numpy() for split in ("id", "ood"))
         return _candidates(frozen, tables, on_id, on_ood)
 

@@ -58,7 +58,7 @@ class Choice:
                 table = _trial_table(frozen.task, candidates, on_id, seen, prevalence)
                 picks = self._picks(table, candidates.on_ood, frozen.task, seen, prevalence)
                 rows += [
-                    {**one, "seed": seed, "head": trial, "prevalence": prevalence} for one in picks
+                    {**row, "seed": seed, "head": trial, "prevalence": prevalence} for row in picks
                 ]
         return pd.DataFrame(rows)
 
@@ -71,9 +71,8 @@ class Choice:
         prevalence: float,
     ) -> Iterator[dict[str, Any]]:
         labels = task.splits["ood"].labels
-        yield _row(RANDOM_PICK.name, RANDOM_PICK.picks(table).mean(numeric_only=True)) | {
-            "epoch": 1
-        }
+        average = RANDOM_PICK.picks(table).mean(numeric_only=True)
+        yield _row(RANDOM_PICK.name, average) | {"epoch": 1}
         for rule in (*_LABEL_FREE, ORACLE):
             usable = rule if rule.applies_to(table) else BEST_ID
             yield _row(rule.name, table.iloc[usable.position(table)])
@@ -109,7 +108,7 @@ def _accuracy(
 ) -> np.ndarray:
     """On the rows that were not `seen`."""
     is_right, is_unseen = (margins > 0) == labels, ~np.isin(np.arange(len(labels)), seen)
-    negative, positive = (is_right[:, is_unseen & (labels == one)].mean(axis=1) for one in (0, 1))
+    negative, positive = (is_right[:, is_unseen & (labels == y)].mean(axis=1) for y in (0, 1))
     return (1 - prevalence) * negative + prevalence * positive
 
 

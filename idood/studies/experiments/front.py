@@ -10,14 +10,12 @@ from scipy.special import expit
 from torch import Tensor
 
 from idood.results.schema import FRONT, HEAD_METHODS
-from idood.studies.experiments.frozen import Frozen, Heads
+from idood.studies.experiments.frozen import Frozen
 from idood.studies.experiments.recoloured import Recoloured
 from idood.studies.experiments.stain import leading_axes
 from idood.training.evaluation import Evaluation
 from idood.training.front import ALPHAS, FrontFitter, Layers, halves
 from idood.training.models import standardised
-
-SETTINGS = ("learning_rate", "batch_size", "diversity_weight", "similarity")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +72,7 @@ class Front(FrontAlone):
         if part == "settings":
             values = {"learning_rate": self.learning_rates, "batch_size": self.batch_sizes}
             tables = [
-                _sgd_heads(frozen, "erm", seeds, f"erm-{name}={value}", **{name: value}).rows
+                frozen.varied_heads("erm", seeds, f"erm-{name}={value}", **{name: value}).rows
                 for name in values
                 for value in values[name]
             ]
@@ -83,7 +81,7 @@ class Front(FrontAlone):
             for weight in self.signed_weights:
                 signed = {"similarity": "signed", "diversity_weight": weight}
                 tables.append(
-                    _sgd_heads(frozen, "diverse", seeds, f"signed-{weight}", **signed).rows
+                    frozen.varied_heads("diverse", seeds, f"signed-{weight}", **signed).rows
                 )
         return pd.concat(tables, ignore_index=True)
 
@@ -100,7 +98,7 @@ class Front(FrontAlone):
 
     def _heads_and_labels(self, frozen: Frozen, seeds: Sequence[int]) -> pd.DataFrame:
         """The main study's heads, and what each seed's OOD labels give by selecting or fitting."""
-        runs = [_sgd_heads(frozen, method, seeds, method) for method in HEAD_METHODS]
+        runs = [frozen.varied_heads(method, seeds, method) for method in HEAD_METHODS]
         heads = pd.concat([run.rows for run in runs], ignore_index=True)
         task, features = frozen.task, frozen.features
         predicted = np.vstack([run.margins(features["ood_val"]) > 0 for run in runs])
@@ -121,16 +119,6 @@ class Front(FrontAlone):
                 scores = _scores(fitter, fitter.fit(alphas, samples))
                 rows.append(scores.assign(method=f"{FRONT}-{name}", alpha=alphas, **keys))
         return pd.concat(rows, ignore_index=True)
-
-
-def _sgd_heads(
-    frozen: Frozen, method: str, seeds: Sequence[int], name: str, **change: Any
-) -> Heads:
-    settings = replace(frozen.settings, **change)
-    heads = frozen.sgd_heads(method, seeds, settings, name=name)
-    shown = SETTINGS[:2] if method == "erm" else SETTINGS
-    rows = heads.rows.assign(kind=method, **{name: getattr(settings, name) for name in shown})
-    return heads._replace(rows=rows)
 
 
 def _selected(heads: pd.DataFrame, is_right: np.ndarray, seed: int) -> Any:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from idood.data.images import Images
 from idood.data.recolour import Recolouring
-from idood.data.split import Images
 from idood.results.identity import stored_form
 from idood.studies.experiments.frozen import Frozen
 

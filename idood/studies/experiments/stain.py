@@ -83,7 +83,7 @@ def _steps_of_path(frozen: Frozen, heads: Heads) -> pd.DataFrame:
     steps = {}
     for head in range(1, len(heads.rows)):
         on_id, recoloured, on_ood = (
-            (one[head - 1], one[head], truth) for one, truth in zip(margins, labels, strict=True)
+            (path[head - 1], path[head], y) for path, y in zip(margins, labels, strict=True)
         )
         step = AddedFeature.fitted(*on_id)
         offset, variance = step.noise(*recoloured)

@@ -1,14 +1,17 @@
-"""Parquet files that show any damage. The format's own checksums leave out the file's footer."""
+"""Parquet and JSON files that carry a checksum, so that any damage shows when they are read."""
 
 import hashlib
+import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow
 
 from idood.atomic import atomic_write
 
-# Before the footer, where readers look for nothing, comes this and the SHA-256 of all the rest.
+# Parquet's own checksums leave out the footer. Before that, where readers look for nothing, comes
+# this mark and the SHA-256 of all the rest.
 MARK = b"idood SHA-256:"
 HASH_BYTES = 32
 
@@ -30,3 +33,22 @@ def read_table(path: Path) -> pd.DataFrame | None:
         return pd.read_parquet(pyarrow.BufferReader(content), page_checksum_verification=True)
     except (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException):
         return None
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with atomic_write(path) as stream:
+        stream.write(
+            json.dumps(content | {"checksum": _sha256(content)}, indent=2).encode() + b"\n"
+        )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Raises ValueError if the file is damaged. One without a checksum need only parse."""
+    content = dict(json.loads(path.read_bytes()))
+    if (checksum := content.pop("checksum", None)) is not None and checksum != _sha256(content):
+        raise ValueError("its content does not match its checksum")
+    return content
+
+
+def _sha256(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
