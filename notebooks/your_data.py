@@ -2,12 +2,16 @@
 # @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
+import pathlib
 import subprocess
 import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     if not source and "google.colab" in sys.modules:
-        (source,) = importlib.import_module("google.colab.files").upload()
+        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
+        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
+        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
+        pathlib.Path(source).write_bytes(content)
     assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
     url = source.removeprefix("git+").replace(":///", "://localhost/")
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"

@@ -1,6 +1,8 @@
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import install_cell
 import pytest
 
 from idood import companion as book
@@ -30,6 +32,21 @@ def test_colab_warns_of_a_run_that_a_disconnect_would_lose(monkeypatch, capsys):
     assert capsys.readouterr().err == ""
     colab.warn_unless_on_drive(Path("runs"))
     assert "not on Drive" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", ["", " (1)"])
+def test_a_wheel_that_colab_renamed_is_installed_under_its_own_name(suffix, tmp_path, monkeypatch):
+    stem, commands = "idood-0.1.0-py3-none-any", []
+    files = SimpleNamespace(upload=lambda: {f"{stem}{suffix}.whl": b"the latest upload"})
+    monkeypatch.chdir(tmp_path)
+    for module in ("google.colab", "google.colab.files"):
+        monkeypatch.setitem(sys.modules, module, files)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    success = SimpleNamespace(returncode=0)
+    monkeypatch.setattr("subprocess.run", lambda words, **_: commands.append(words) or success)
+    exec(install_cell.with_install_cell("", ""), {})
+    assert commands[0][-1] == f"{stem}.whl"
+    assert Path(f"{stem}.whl").read_bytes() == b"the latest upload"
 
 
 def test_an_interval_is_cut_off_at_its_limits():
