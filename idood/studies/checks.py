@@ -13,11 +13,11 @@ from idood.local_disk import stored_or_local
 from idood.results.folder import RunFolder
 from idood.results.schema import LABEL_SHIFT_ORACLE
 from idood.studies.designs import MethodDesign
+from idood.studies.kept import KeptModels, read_kept
 from idood.training.backbone import Pretrained
 from idood.training.device import pick_device
 from idood.training.encoders import Encoder, encode
 from idood.training.features import cache_key
-from idood.training.kept import KeptModels, read_kept
 from idood.training.methods import METHODS
 from idood.training.models import MODELS, Model, fingerprint, model_named, weights_changed
 from idood.training.pretrained import Text

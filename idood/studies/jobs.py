@@ -17,6 +17,7 @@ from idood.results.folder import file_name
 from idood.results.schema import FRONT
 from idood.studies.designs import Arm, HeadDesign, MethodDesign
 from idood.studies.experiments.frozen import Frozen
+from idood.studies.kept import KeptModels, KeptNetwork
 from idood.studies.runner import Job, Outcome, Workplace
 from idood.training import features as cache
 from idood.training import saved_state
@@ -28,7 +29,6 @@ from idood.training.evaluation import Features
 from idood.training.fit import run_network
 from idood.training.front import FrontFitter
 from idood.training.heads import run_heads
-from idood.training.kept import KeptModels, KeptNetwork
 from idood.training.loop import Keep
 from idood.training.models import PRETRAINED_FOR, PROBE, Model, build, model_named, standardised
 from idood.training.pace import Stage, Work, counted

@@ -20,12 +20,12 @@ from idood.results.store import load_results, recorded_studies
 from idood.studies.catalogue import OWN, look_up
 from idood.studies.checks import check_same_files
 from idood.studies.designs import Sizes
+from idood.studies.kept import KeptModels, read_kept
 from idood.studies.loading import load_task, routes_for, stored_form_of_data
 from idood.training.classifier import Classifier, Preprocessing
 from idood.training.device import pick_device
 from idood.training.encoders import Encoder, Standardised, encode
 from idood.training.features import read_features
-from idood.training.kept import KeptModels, read_kept
 from idood.training.models import build_densenet, model_named
 
 Row: TypeAlias = int | pd.Series | pd.DataFrame | Mapping[str, Any]

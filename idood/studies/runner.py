@@ -23,8 +23,8 @@ from idood.errors import DiskFullError, IdoodError
 from idood.local_disk import backed_up, local_path, store
 from idood.locks import locked
 from idood.results.folder import RunFolder
+from idood.studies.kept import goes_to_small_storage
 from idood.training.device import one_thread
-from idood.training.kept import goes_to_small_storage
 from idood.training.pace import Clock, Stage, Work, timed_by
 
 PACKAGES = (

@@ -21,11 +21,11 @@ import torch
 from idood.atomic import atomic_write
 from idood.errors import IdoodError, InputError, JobError, MissingExtraError, check_whole_number
 from idood.results.folder import RunFolder
+from idood.studies.kept import KeptModels
 from idood.studies.plan import open_run
 from idood.studies.request import Request
 from idood.studies.runner import Runner
 from idood.training.device import pick_device
-from idood.training.kept import KeptModels
 
 MEMORY_PER_WORKER = 4 * 2**30
 # Threads of one Dask worker would share torch's random generator.

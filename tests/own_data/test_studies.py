@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 import idood
 from idood import cli
 from idood.results.schema import ADJUSTMENTS
-from idood.training import kept
+from idood.studies import kept
 from idood.training.methods import METHODS
 
 INPUTS = ["ratio", "income", "time"]

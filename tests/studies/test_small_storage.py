@@ -11,8 +11,8 @@ import pytest
 import idood
 from idood import local_disk
 from idood.bench import route
-from idood.studies import catalogue
-from idood.training import features, kept, models, saved_state
+from idood.studies import catalogue, kept
+from idood.training import features, models, saved_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:Training may have")
 
