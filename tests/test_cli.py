@@ -1,5 +1,6 @@
 """The command, as a user runs it."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -7,12 +8,14 @@ import sys
 
 import pandas as pd
 import pytest
+import typer.main
 from typer.testing import CliRunner
 
 import idood
 from idood import cli
 from idood.analysis.calibration import simulate_sweep
 from idood.errors import InputError
+from idood.settings import HELP
 
 # Runs the command as if torch were not installed.
 WITHOUT_TORCH = """
@@ -42,7 +45,17 @@ def command(*arguments, cwd, torch=False, **variables):
 
 def test_quick_study_on_the_real_patches(real_data, tmp_path):
     data = str(real_data("pcam").parent)
-    done = command("run", "pcam", "--scale", "quick", cwd=tmp_path, torch=True, IDOOD_DATA=data)
+    done = command(
+        "run",
+        "pcam",
+        "--scale",
+        "quick",
+        "--workers",
+        "1",
+        cwd=tmp_path,
+        torch=True,
+        IDOOD_DATA=data,
+    )
     assert done.returncode == 0, done.stderr
     assert "pcam: 2/2 jobs" in done.stderr
     table = idood.load_results(tmp_path / "runs/pcam-quick")
@@ -95,24 +108,47 @@ def test_an_export_never_replaces_the_input(tmp_path, monkeypatch, source):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "torch", "message"),
+    ("arguments", "message"),
     [
-        ("audit nowhere.csv", False, "no file or folder nowhere.csv"),
-        ("audit runs.csv --html runs.csv", False, "would overwrite runs.csv"),
-        ("audit runs.csv --unit percent", False, "COL=UNIT"),
-        ("run pcam", False, 'pip install ".[train]"'),
-        ("status .", False, "has no run.json"),
-        ("bench everything", False, "Choose from: steps"),
-        ("run pcam --scale huge", True, "quick, colab, book, paper"),
+        ("audit nowhere.csv", "no file or folder nowhere.csv"),
+        ("audit runs.csv --html runs.csv", "would overwrite runs.csv"),
+        ("audit runs.csv --unit percent", "COL=UNIT"),
+        ("status .", "has no run.json"),
+        ("bench everything", "Choose from: steps"),
+        ("run pcam --scale huge", "quick, colab, book, paper"),
     ],
 )
-def test_errors_are_one_message_and_change_nothing(tmp_path, arguments, torch, message):
+def test_errors_are_one_message_and_change_nothing(
+    tmp_path, monkeypatch, capsys, arguments, message
+):
     (tmp_path / "runs.csv").write_text("mine")
-    done = command(*arguments.split(), cwd=tmp_path, torch=torch)
-    assert done.returncode == 1
-    assert done.stderr.startswith("idood: ")
-    assert message in done.stderr
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["idood", *arguments.split()])
+    monkeypatch.setattr("warnings.formatwarning", None)  # So that it is restored.
+    with pytest.raises(SystemExit, match="^1$"):
+        cli.main()
+    error = capsys.readouterr().err
+    assert error.startswith("idood: ") and message in error
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [("run pcam", 'pip install ".[train]"'), ("status .", "no run.json")]
+)
+def test_only_training_needs_torch(tmp_path, arguments, message):
+    done = command(*arguments.split(), cwd=tmp_path)
+    assert done.returncode == 1 and done.stderr.startswith("idood: ") and message in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_setting_is_a_flag_and_an_argument_of_run_study():
+    flags = {
+        option.name: option.opts
+        for option in typer.main.get_command(cli.app).commands["run"].params
+    }
+    assert (flags["models"], flags["n_seeds"]) == (["--model"], ["--n-seeds"])
+    assert set(HELP) <= flags.keys() & inspect.signature(idood.run_study).parameters.keys()
+    assert f"n_seeds: {HELP['n_seeds']}" in idood.run_study.__doc__
 
 
 def test_help_imports_nothing_heavy():

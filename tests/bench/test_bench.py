@@ -49,7 +49,10 @@ def test_sweeps_train_every_model():
 
 
 def test_every_version_of_both_networks_is_timed(pretrained, tiny_task, task_of, monkeypatch):
-    pretrained("resnet50"), pretrained("bert-tiny")
+    pretrained("bert-tiny")
+    monkeypatch.setitem(
+        MODELS, "resnet50", MODELS["yearbook-cnn"]
+    )  # The next test has the real one.
     words = task_of((np.array(["a good one", "bad"] * 4, object), np.arange(8) % 2))
     monkeypatch.setattr(networks.pcam, "confounded", lambda: tiny_task)
     monkeypatch.setattr(networks.arxiv_archive, "load", lambda: words)

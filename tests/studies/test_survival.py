@@ -2,9 +2,8 @@
 
 import itertools
 import json
+import multiprocessing
 import os
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
@@ -19,7 +18,7 @@ import idood
 from idood.results.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore:Training may have")
-resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
+pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
 # Logs each epoch that any process trains, and lets the test slow them down.
 SPY = """
@@ -36,6 +35,21 @@ def logged(path, content):
 
 saved_state.write = logged
 """
+# Runs a module as `python -m` does, in a process whose heavy imports are already done.
+LAUNCH = """
+import os, resource, runpy, sys
+
+os.environ.update(environment)
+os.chdir(folder)
+os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+runpy.run_path("sitecustomize.py")
+if max_bytes:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max_bytes, max_bytes))
+sys.argv = arguments
+runpy.run_module(arguments[0], run_name="__main__")
+"""
+FORKING = multiprocessing.get_context("forkserver")
+FORKING.set_forkserver_preload(["idood.studies.run", "torch._dynamo"])
 N_SEEDS = 4
 EPOCHS = 3 * N_SEEDS * 10  # Three methods, of ten epochs each.
 
@@ -54,13 +68,14 @@ class Lab:
         (folder / "sitecustomize.py").write_text(SPY)
         (folder / "epochs").touch()
         path = os.pathsep.join([str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])
-        self.spying = os.environ | {"IDOOD_DATA": str(data), "PYTHONPATH": path}
+        self.spying = {"IDOOD_DATA": str(data), "PYTHONPATH": path}
 
-    def start(self, *arguments, **options):
-        with (self.folder / "log").open("a") as log:
-            options = {"env": self.spying, "cwd": self.folder, "stderr": log} | options
-            process = subprocess.Popen([sys.executable, "-m", *arguments], **options)
-        self.stack.enter_context(process)
+    def start(self, *arguments, log="log", max_bytes=None):
+        given = {"arguments": list(arguments), "log": log, "max_bytes": max_bytes}
+        given |= {"environment": os.environ | self.spying, "folder": self.folder}
+        process = FORKING.Process(target=exec, args=(LAUNCH, given))
+        process.start()
+        self.stack.callback(process.join)
         self.stack.callback(process.kill)
         return process
 
@@ -81,7 +96,8 @@ class Lab:
             time.sleep(0.02)
 
     def finished(self, process):
-        assert process.wait(400) == 0, (self.folder / "log").read_text()
+        process.join(400)
+        assert process.exitcode == 0, (self.folder / "log").read_text()
         return idood.load_results(self.run.path)
 
 
@@ -100,15 +116,13 @@ def test_sigkill_a_full_disk_and_a_truncated_checkpoint(lab, undisturbed):
         process = lab.idood("--workers", "1")
         lab.until(lambda count=count: len(lab.epochs()) >= count)
         process.kill()
-        process.wait()
+        process.join()
     assert 3 <= len(lab.run.status()["done"]) < 3 * N_SEEDS
 
-    def no_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    starved = lab.idood("--workers", "1", preexec_fn=no_room, stderr=subprocess.PIPE)
-    assert b"idood: There is no room to write" in starved.communicate()[1]
-    assert starved.returncode == 1
+    starved = lab.idood("--workers", "1", log="starved", max_bytes=20_000)
+    starved.join(400)
+    assert "idood: There is no room to write" in (lab.folder / "starved").read_text()
+    assert starved.exitcode == 1
 
     last = lab.run.scratch(lab.run.plan()["jobs"][-1])
     last.mkdir()
@@ -147,7 +161,7 @@ def test_local_workers_die_with_their_parent_and_may_die_alone(lab, undisturbed)
 def start_dask(lab, *worker_options, n_workers):
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     file = lab.folder / "scheduler.json"
-    lab.start("dask", "scheduler", *loopback, "--port", "0", "--scheduler-file", file, env=None)
+    lab.start("dask", "scheduler", *loopback, "--port", "0", "--scheduler-file", str(file))
     lab.until(lambda: file.exists() and file.read_text().strip().endswith("}"))
     address = json.loads(file.read_text())["address"]
     options = [address, *loopback, *worker_options]
@@ -165,7 +179,9 @@ def test_images_on_dasks_default_workers(lab, tmp_path):
     address, (nanny,) = start_dask(lab, n_workers=1)
     try:
         table = idood.run_study(task, out=tmp_path / "run", scheduler=address, **options)
-        assert lab.busy() <= {child.pid for child in psutil.Process(nanny.pid).children()}
+        assert lab.busy() and lab.busy() <= {
+            child.pid for child in psutil.Process(nanny.pid).children()
+        }
     finally:
         for child in psutil.Process(nanny.pid).children():
             child.kill()
