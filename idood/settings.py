@@ -20,10 +20,10 @@ Names = list[str] | None
 class Settings:
     """None leaves a setting as the study has it. Folder names and commands follow this order."""
 
-    similarity: Annotated[str | None, "squared (the default), cosine, difference or signed."] = None
+    similarity: Annotated[str | None, "The loss: squared, cosine, difference or signed."] = None
     backbones: Annotated[str | None, "official, train, or a folder of DenseNet-121 weights."] = None
     models: Annotated[Names, "timm or Hugging Face encoders. NAME-probe freezes one."] = None
-    methods: Annotated[Names, "erm, diverse, mixup and so on. Alone, front adds to them."] = None
+    methods: Annotated[Names, "erm, diverse, mixup, front and so on."] = None
     n_backbones: Annotated[int | None, "The number of DenseNet backbones."] = None
     n_seeds: Annotated[int | None, "The number of times that each method is trained."] = None
     epochs: Annotated[int | None, "The epochs of each method, but not of a backbone."] = None

@@ -86,7 +86,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command that takes `out` and `**settings` a flag for each setting of a study."""
     options = {}
     for name, kind in TYPES.items():
-        repeats = " May be repeated." if kind == Names else ""
-        options[name] = Annotated[kind, typer.Option(flag(name), help=HELP[name] + repeats)]
+        text = HELP[name] + (" May be repeated." if kind == Names else "")
+        metavar = "NAME" if kind in (Names, str | None) else "N"
+        options[name] = Annotated[kind, typer.Option(flag(name), metavar=metavar, help=text)]
     declare_keywords(command, options, after="out")
     return command

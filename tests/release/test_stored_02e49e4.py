@@ -90,8 +90,9 @@ def test_more_seeds_extend_a_run(name):
 
 @pytest.mark.parametrize("name", ["heads", "probes", "pictures"])
 def test_logits_are_computed_again_once_the_cache_is_gone(name, expected):
+    """The archive's features were computed in bfloat16, and these are in float32."""
     shutil.rmtree("cache")
-    assert_same_logits(f"runs/{name}", expected[f"{name} logits"], atol=1e-3)
+    assert_same_logits(f"runs/{name}", expected[f"{name} logits"], atol=0.05)
 
 
 def test_a_changed_local_encoder_is_refused(expected):
