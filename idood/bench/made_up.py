@@ -68,6 +68,7 @@ class Hosts:
     address: str = ""
     files: dict[str, Path | bytes] = field(default_factory=dict)
     asked_for: list[str] = field(default_factory=list)
+    tokens: set[str | None] = field(default_factory=set)
     bytes_sent: int = 0
 
     def mirror(self, name: str, folder: Path) -> None:
@@ -80,8 +81,12 @@ class Hosts:
             lfs = {"oid": checksum, "size": size, "pointerSize": 1}
             listing.append({"type": "file", "path": file, "size": size, "oid": "0", "lfs": lfs})
             self.files[f"/datasets/{mirror.repository}/resolve/{mirror.revision}/{file}"] = path
-        tree = f"/api/datasets/{mirror.repository}/tree/{mirror.revision}"
-        self.files[tree] = json.dumps(listing).encode()
+        api = f"/api/datasets/{mirror.repository}"
+        tree = f"{api}/tree/{mirror.revision}"
+        self.files[tree] = self.files[f"{tree}/data"] = json.dumps(listing).encode()
+        self.files[f"{api}/revision/{mirror.revision}"] = (
+            b'{"id": "%s"}' % mirror.repository.encode()
+        )
 
 
 @contextmanager
@@ -94,6 +99,7 @@ def serving() -> Iterator[Hosts]:
 
         def do_GET(self) -> None:
             hosts.asked_for.append(path := self.path.partition("?")[0])
+            hosts.tokens.add(self.headers["Authorization"])
             if (file := hosts.files.get(path)) is None:
                 self.send_error(500)
                 return
@@ -105,14 +111,18 @@ def serving() -> Iterator[Hosts]:
                 )
                 self.send_response(206 if wanted else 200)
                 self.send_header("Content-Length", str(end + 1 - start))
+                self.send_header("ETag", f'"{size}"')
+                self.send_header("X-Repo-Commit", "0" * 40)
                 if wanted:
                     self.send_header("Content-Range", f"bytes {start}-{end}/{size}")
                 self.end_headers()
-                stream.seek(start)
+                stream.seek(end + 1 if self.command == "HEAD" else start)
                 with suppress(ConnectionError):
                     while content := stream.read(min(2**20, end + 1 - stream.tell())):
                         hosts.bytes_sent += len(content)
                         self.wfile.write(content)
+
+        do_HEAD = do_GET
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

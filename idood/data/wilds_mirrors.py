@@ -1,6 +1,5 @@
 """Third parties' copies of WILDS datasets on Hugging Face: whole files, or an excerpt of them."""
 
-import io
 import json
 import re
 from collections import Counter
@@ -11,20 +10,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow
-import requests
-from huggingface_hub import HfApi, hf_hub_url
+from huggingface_hub import HfApi, HfFileSystem, hf_hub_download, hf_hub_url
 from pyarrow import parquet
 from tqdm import tqdm
 
 from idood.atomic import atomic_write, write_json
-from idood.data.download import download, resumable_http
+from idood.data.download import download
 from idood.data.image_sources import Describe, small_columns
 from idood.errors import DataError, DownloadError
 
 ENDPOINT: str | None = None  # Hugging Face, or else what HF_ENDPOINT names.
 SPLITS = ("train", "validation", "test")
 LISTING = "files.json"
-# An excerpt looks at so many of a split's row groups, and takes so many rows of each class.
+# The number of a split's row groups that an excerpt looks at, and the rows that it takes a class.
 EXCERPT_GROUPS, EXCERPT_ROWS = 40, 96
 
 
@@ -33,17 +31,23 @@ class Mirror:
     repository: str
     revision: str
 
-    def url(self, file: str) -> str:
-        where: dict[str, Any] = {"revision": self.revision, "endpoint": ENDPOINT}
-        return hf_hub_url(self.repository, file, repo_type="dataset", **where)
+    @property
+    def location(self) -> dict[str, Any]:
+        return {"repo_id": self.repository, "repo_type": "dataset", "revision": self.revision}
 
     def download(self, file: str, folder: Path, sha256: str | None) -> Path:
+        """The verified file in `folder`. The hub's client sends `HF_TOKEN`, and retries."""
         target = folder / PurePosixPath(file).name
         if target.exists():  # It was verified before it got that name.
             return target
-        return download(
-            self.url(file), target, checksum=sha256, resumable=resumable_http, remedy=""
-        )
+
+        def transfer(url: str, path: Path) -> None:
+            fetched = hf_hub_download(filename=file, local_dir=folder / ".hub", **where)
+            Path(fetched).replace(path)
+
+        where = self.location | {"endpoint": ENDPOINT}
+        url = hf_hub_url(filename=file, **where)
+        return download(url, target, checksum=sha256, resumable=transfer, remedy="")
 
 
 @dataclass(frozen=True)
@@ -70,18 +74,19 @@ class ShardMirror(Mirror):
     def excerpt(self, folder: Path, describe: Describe, progress: bool) -> dict[Path, str]:
         """A few row groups of each split, which between them hold every class and group."""
         paths = {folder / f"excerpt-{split}.parquet": split for split in SPLITS}
+        hub, root = HfFileSystem(endpoint=ENDPOINT), f"datasets/{self.repository}@{self.revision}"
         for path, split in tqdm(paths.items(), "excerpt", disable=not progress, leave=False):
             if path.exists():
                 continue
-            files = {k: v["size"] for k, v in self._listing(folder).items() if v["split"] == split}
+            listing = self._listing(folder)
+            files = [f"{root}/{file}" for file in listing if listing[file]["split"] == split]
             try:
-                with requests.Session() as session, ExitStack() as stack:
-                    remote = (
-                        _Remote(session, self.url(file), size) for file, size in files.items()
-                    )
-                    shards = [parquet.ParquetFile(one, pre_buffer=True) for one in remote]
-                    rows = _some_row_groups(list(map(stack.enter_context, shards)), split, describe)
-            except (OSError, KeyError, TypeError, ValueError, pyarrow.ArrowException) as error:
+                with ExitStack() as stack:
+                    remote = (hub.open(file, cache_type="none") for file in files)
+                    streams = map(stack.enter_context, remote)
+                    shards = [parquet.ParquetFile(stream, pre_buffer=True) for stream in streams]
+                    rows = _some_row_groups(shards, split, describe)
+            except Exception as error:  # The hub's HTTP client, and so its errors, vary by version.
                 raise DownloadError(
                     f"Could not read a part of its {split} files: {error}"
                 ) from error
@@ -92,18 +97,15 @@ class ShardMirror(Mirror):
     def _listing(self, folder: Path) -> dict[str, dict[str, Any]]:
         if (folder / LISTING).exists():
             return json.loads((folder / LISTING).read_bytes())
-        where: dict[str, Any] = {"repo_type": "dataset", "revision": self.revision}
         try:
-            entries: Any = list(
-                HfApi(ENDPOINT).list_repo_tree(self.repository, recursive=True, **where)
-            )
+            entries: Any = list(HfApi(ENDPOINT).list_repo_tree(recursive=True, **self.location))
         except Exception as error:  # The hub's HTTP client, and so its errors, vary by version.
             raise DownloadError(f"Could not list its files: {error}") from error
         pattern = re.compile(rf"(?:\w+/)*({'|'.join(SPLITS)})[\w-]*\.parquet")
         found = {
-            one.path: {"split": match[1], "size": one.size, "sha256": one.lfs and one.lfs.sha256}
-            for one in sorted(entries, key=lambda one: one.path)
-            if (match := pattern.fullmatch(one.path))
+            entry.path: {"split": match[1], "sha256": entry.lfs and entry.lfs.sha256}
+            for entry in sorted(entries, key=lambda entry: entry.path)
+            if (match := pattern.fullmatch(entry.path))
         }
         if missing := set(SPLITS) - {about["split"] for about in found.values()}:
             raise DataError(f"It has no Parquet files for {' or '.join(sorted(missing))}.")
@@ -121,37 +123,11 @@ def _some_row_groups(
         rows = describe(small_columns(shard, [number], split))
         classes = list(rows[["part", "label"]].itertuples(index=False))
         kinds = set(rows.filter(["part", "label", "place"]).itertuples(index=False))
-        if kinds - seen or any(by_class[one] < EXCERPT_ROWS for one in classes):
+        if kinds - seen or any(by_class[key] < EXCERPT_ROWS for key in classes):
             taken.append(shard.read_row_group(number))
             by_class.update(classes)
             seen |= kinds
     return pyarrow.concat_tables(taken)
-
-
-class _Remote(io.RawIOBase):
-    """A file on a server, of which only the ranges that are read are fetched."""
-
-    def __init__(self, session: requests.Session, url: str, size: int) -> None:
-        self.session, self.url, self.size, self.position = session, url, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
-        return self.position
-
-    def read(self, size: int = -1) -> bytes:
-        wanted = {"Range": f"bytes={self.position}-{self.position + size - 1}"}
-        with self.session.get(self.url, headers=wanted, timeout=60, stream=True) as response:
-            response.raise_for_status()
-            if response.status_code != requests.codes.partial_content:
-                raise OSError(f"{self.url} is sent only whole")
-            self.position += len(response.content)
-            return response.content
 
 
 MIRRORS: dict[str, Any] = {

@@ -285,6 +285,22 @@ def test_the_mirror_follows_a_host_that_is_down_and_its_shards_are_verified(publ
     assert len(loaded("waterbirds").splits["train"]) == 4
 
 
+@pytest.mark.parametrize("form", ["whole", "excerpt"])
+def test_the_mirror_gets_the_token_and_is_asked_again_when_it_is_busy(
+    hosts, publish, monkeypatch, form
+):
+    class Busy(dict):
+        def get(self, path):
+            is_first = path.endswith(".parquet") and hosts.asked_for.count(path) == 1
+            return None if is_first else super().get(path)
+
+    publish(waterbirds, "mirror")
+    hosts.files = Busy(hosts.files)
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    assert len(loaded("waterbirds", routes=("mirror",), form=form).splits["train"]) == 4
+    assert hosts.tokens == {"Bearer made-up"}
+
+
 @pytest.mark.parametrize("name", ["../escaped", "link"])
 def test_an_archive_cannot_unpack_outside_its_folder(hosts, tmp_path, name):
     member = tarfile.TarInfo(name)
@@ -331,10 +347,11 @@ def test_civilcomments_from_the_mirror_equals_the_wilds_loader(
     civilcomments(tmp_path / "source")
     name, file = "civilcomments_v1.0", "all_data_with_identities.csv"
     content = (tmp_path / "source" / file).read_bytes()
-    hosts.files[wilds_mirrors.MIRRORS[name].url(file).removeprefix(hosts.address)] = content
+    mirror = wilds_mirrors.MIRRORS[name]
+    hosts.files[f"/datasets/{mirror.repository}/resolve/{mirror.revision}/{file}"] = content
     with pytest.raises(DownloadError, match="does not match"):
         wilds_tasks.civilcomments()
-    mirror = replace(wilds_mirrors.MIRRORS[name], sha256=hashlib.sha256(content).hexdigest())
+    mirror = replace(mirror, sha256=hashlib.sha256(content).hexdigest())
     monkeypatch.setitem(wilds_mirrors.MIRRORS, name, mirror)
 
     splits, dataset = (
