@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from idood.data.images import ImageFiles, Images, PackedImages, central_square  # noqa: F401
+from idood.data.images import Images
 
 UNLABELLED = -1
 # The kinds of accuracy that a split's main score can be.

@@ -20,7 +20,7 @@ from idood.results.schema import (
     TABLE,
     without_oracle,
 )
-from idood.results.store import load_metadata, load_results, recorded_studies
+from idood.results.store import load_run, recorded_studies
 
 # The score of `ood` or of a further split, but not that of a class, a group or another average.
 _OOD_SCORE = re.compile(r"(?!.*_acc_|.*_(average|balanced|worst|weighted|val)_acc$)ood(_.+)?_acc")
@@ -36,12 +36,13 @@ def is_study(location: str | os.PathLike[str]) -> bool:
 
 
 def read_study(location: str | os.PathLike[str]) -> Log:
-    metadata, warnings = load_metadata(location, partial=True), []
+    table, metadata = load_run(location, partial=True)
+    warnings = []
     if progress := metadata.get("partial"):
         jobs = "{done} of {jobs} jobs".format(**progress)
         warnings = [f"The run {Path(location).name} is unfinished: {jobs}."]
     remarks = Remarks(warnings=warnings, altered=_altered(metadata.get("splits", {})))
-    return _with_notes(Log(load_results(location, partial=True), remarks))
+    return _with_notes(Log(table, remarks))
 
 
 def _altered(splits: dict[str, Any]) -> list[str]:

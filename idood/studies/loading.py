@@ -3,7 +3,7 @@
 from typing import Any
 
 from idood.data.decoded import decoded
-from idood.data.split import PackedImages
+from idood.data.images import PackedImages
 from idood.data.task import PinnedTask, limited
 from idood.data.wilds_files import ROUTES, Fetch, unpacked
 from idood.errors import InputError

@@ -1,5 +1,6 @@
 """From a request to its data and its jobs, and to the plan that a run folder keeps of those."""
 
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from idood.data.images import ImageFiles
 from idood.data.split import METRICS
 from idood.data.task import PinnedTask, Task
 from idood.data.wilds_files import Fetch
-from idood.errors import InputError
+from idood.errors import DownloadError, InputError
 from idood.results.folder import RunFolder
 from idood.results.identity import stored_form
 from idood.results.schema import ADJUSTMENTS, FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
@@ -46,12 +47,21 @@ def open_run(
     }
     routes = loading.routes_for(request.download_from, request.scale)
     folder.check_usable(plan)  # Before anything that may take a download.
-    source = request.settings.backbones or (
-        "train" if request.scale == "colab" else study.backbones
-    )
+    trains_own = request.scale == "colab" or stored.get("backbones_digest") == []
+    source = request.settings.backbones or ("train" if trains_own else study.backbones)
     if progress:
         announce(study, design, request.scale, source, path)
-    from_files = list(map(FromFile, _backbone_files(source, design, request)))
+    try:
+        from_files = list(map(FromFile, _backbone_files(source, design, request)))
+    except DownloadError:
+        if request.settings.backbones or stored:
+            raise
+        from_files = []
+        warnings.warn(
+            "The official checkpoints cannot be downloaded, so this run trains its own: "
+            f"{design.describe_work('train')}.",
+            stacklevel=3,
+        )
     if stored:
         form = loading.stored_form_of_data(stored)
     else:

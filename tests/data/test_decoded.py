@@ -5,7 +5,7 @@ import pytest
 
 from idood.data import decoded as module
 from idood.data.decoded import decoded
-from idood.data.split import Images
+from idood.data.images import Images
 
 
 @pytest.fixture

@@ -137,9 +137,12 @@ def test_camelyon17_from_official_checkpoints_a_folder_or_its_own(
     monkeypatch.setattr(models, "densenet121", shallow_densenet)
     publish(camelyon17, "official")
     with pytest.raises(DownloadError, match='(?s)500.*--backbones train.*backbones = "train"'):
-        run("camelyon17")
+        run("camelyon17", backbones="official")
     assert "10.7 GB" in capsys.readouterr().err
     assert all(path.endswith("best_model.pth") for path in hosts.asked_for)
+    with pytest.warns(UserWarning, match="this run trains its own: 2 backbones"):
+        own, metadata = run("camelyon17", "own")
+    assert metadata["backbones_digest"] == []
     for seed, bundle in enumerate(densenet_weights.BUNDLES[:2]):
         path = hosts.files[official_path(bundle) + "best_model.pth"] = tmp_path / bundle
         state = {f"model.{k}": v for k, v in shallow_densenet(num_classes=2).state_dict().items()}
@@ -155,7 +158,7 @@ def test_camelyon17_from_official_checkpoints_a_folder_or_its_own(
     pd.testing.assert_frame_equal(
         run("camelyon17", "mine", backbones=tmp_path / "source")[0], official
     )
-    own, _ = run("camelyon17", "own", backbones="train")
+    pd.testing.assert_frame_equal(run("camelyon17", "own")[0], own)  # It keeps its own backbones.
     assert not own.equals(official)
     patches = loaded("camelyon17").splits["ood"]
     for out, table in (("mine", official), ("own", own)):

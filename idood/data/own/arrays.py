@@ -19,12 +19,6 @@ from idood.errors import InputError
 MAX_DENSE_SIZE = 2**30  # The most numbers that a sparse matrix may expand to.
 
 
-def task_of(splits: Mapping[str, Any], convert: Any, kind: str, title: str) -> Any:
-    from idood.data import task
-
-    return task.feature_task(splits, title)
-
-
 def read_arrays(splits: Mapping[str, Any], title: str, as_tensors: bool = False) -> dict[str, Any]:
     """With `as_tensors`, the inputs must be numbers, and a tensor stays on its device."""
     train = _parts("train", splits.get("train"))[0]

@@ -1,7 +1,6 @@
 """From each split's inputs, labels and groups to a task, refusing what could not be trained."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -130,8 +129,3 @@ def _class_numbers(split: str, labels: np.ndarray, classes: pd.Index) -> np.ndar
             "examples of them, or leave those examples out."
         )
     return numbers.astype(np.int64)
-
-
-def warn_of_shared_examples(task: object, messages: Iterable[str]) -> None:
-    for message in messages:
-        warnings.warn(message, stacklevel=2)
