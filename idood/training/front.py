@@ -1,12 +1,14 @@
 """The attainable front: linear heads that minimise (1 − α) × ID loss + α × OOD loss."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from idood.data.duplicates import fingerprints, rows_repeat_by_chance
 from idood.data.split import Split
 from idood.data.task import Task
 from idood.errors import InputError
@@ -39,7 +41,7 @@ class FrontFitter:
     ) -> None:
         check_can_fit(task.splits[target])
         self.task, self.features, self.target = task, features, task.splits[target]
-        train = task.splits["train"]
+        self.target_name, train = target, task.splits["train"]
         self.train_weights = loss_weights(train, train, task.splits["id"].metric)
         self.solver = RidgeSolver(
             torch.cat([features["train"], features[target]]),
@@ -64,12 +66,16 @@ class FrontFitter:
 
     def front(self, alphas: Sequence[float] = ALPHAS) -> pd.DataFrame:
         """A row for each α. Each half of a split is scored by heads that saw the other half."""
-        others = [np.flatnonzero(halves(self.target) != half) for half in (0, 1)]
+        folds = self._folds()
+        others = [np.flatnonzero(folds[self.target_name] != half) for half in (0, 1)]
+        if not all(map(len, others)):
+            raise InputError(
+                f"The front needs at least two different examples in {self.target_name}."
+            )
         layers = self.fit([*alphas, *alphas], [rows for rows in others for _ in alphas])
 
         def logits(name: str) -> Iterator[Tensor]:
-            in_first_half = halves(self.task.splits[name]) == 0
-            for both, is_first in self._with_logits(in_first_half, layers, name):
+            for both, is_first in self._with_logits(folds[name] == 0, layers, name):
                 first, second = both.chunk(2)
                 yield torch.where(is_first, first, second)
 
@@ -81,6 +87,24 @@ class FrontFitter:
         """With axes (head, class, example), on the CPU, for some examples at a time."""
         weight, bias = map(torch.from_numpy, layers)
         return linear_logits(weight, bias, self.features[split].cpu())
+
+    def _folds(self) -> dict[str, np.ndarray]:
+        """Each split's halves. All copies of an example of the target are in one half."""
+        splits = {
+            name: replace(split, inputs=self.features[name].cpu().numpy())
+            for name, split in self.task.splits.items()
+        }
+        folds = {name: halves(split) for name, split in splits.items()}
+        hashes = {name: fingerprints(splits[name].inputs) for name in splits if name != "train"}
+        scored = [row for rows in hashes.values() for row in rows]
+        if len(set(scored)) == len(scored):
+            return folds
+        if rows_repeat_by_chance(splits, hashes | {"train": fingerprints(splits["train"].inputs)}):
+            return folds
+        of_target = dict(zip(hashes[self.target_name], folds[self.target_name], strict=True))
+        return {
+            name: np.array(list(map(of_target.get, hashes[name], folds[name]))) for name in hashes
+        }
 
     def _with_logits(
         self, values: np.ndarray, layers: Layers, split: str

@@ -1,14 +1,15 @@
 """The paper's experiment, and the attainable front, on a user's own features."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from idood.data.task import Task, feature_task
+from idood.data.task import Task, feature_task, pin
 from idood.errors import InputError, check_number, check_whole_number
 from idood.results.schema import HEAD_METHODS, note_splits
 from idood.training.classifier import Classifier
@@ -146,7 +147,8 @@ def trace_front(
 
     Returns:
         A results table with a row for each `alpha`, under the method "front". These rows have seen
-        OOD labels, so they are never recommended, and `plot` draws them as a line.
+        OOD labels, so they are never recommended, and `plot` draws them as a line
+        beside the rows of `train_heads`.
 
     Example:
         The second feature gives the label away ID, and is noise OOD.
@@ -167,10 +169,32 @@ def trace_front(
     if penalty is not None:
         check_number("penalty", penalty)
     task = _task("trace_front", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
-    where = pick_device(device)
-    features = {name: part.to(where) for name, part in _features(task, standardise=True)[0].items()}
+    tensors: dict[str, Any] = {name: split.inputs for name, split in task.splits.items()}
+    on_cpu = {name: replace(task.splits[name], inputs=_array(x)) for name, x in tensors.items()}
+    task, messages = pin(replace(task, splits=on_cpu))
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    scaling, where = _front_scaling(task), pick_device(device)
+    features = {
+        name: torch.from_numpy(np.asarray(scaling.prepare(split.inputs))).to(where)
+        for name, split in task.splits.items()
+    }
     table = FrontFitter(task, features, penalty=penalty, progress=progress).front(alphas)
     return _with_sizes(table, task)
+
+
+def _array(features: torch.Tensor) -> np.ndarray:
+    return (features if features.dtype == torch.float64 else features.float()).numpy(force=True)
+
+
+def _front_scaling(task: Task) -> Standardised:
+    """A feature that is constant on `train` may still serve OOD, so `ood` gives its scale."""
+    train, ood = (np.asarray(task.splits[name].inputs) for name in ("train", "ood"))
+    summary, is_constant = Standardised.summarise(train), np.ptp(train, axis=0) == 0
+    deviation = np.where(
+        is_constant, Standardised.summarise(ood)["deviation"], summary["deviation"]
+    )
+    return Standardised(summary["mean"], deviation.tolist())
 
 
 def _with_sizes(table: pd.DataFrame, task: Task) -> pd.DataFrame:

@@ -88,7 +88,10 @@ class RidgeSolver:
             objective()
         assert scaled.grad is not None
         if not scaled.grad.abs().max() <= tolerance:
-            raise DivergenceError("The heads did not converge. Raise the smallest penalty.")
+            raise DivergenceError(
+                "The heads did not converge. Check that all splits share one scale, or raise "
+                "the penalty."
+            )
         weight, bias = layer()
         return weight.detach(), bias.detach()
 

@@ -149,3 +149,35 @@ def test_the_method_front_extends_a_run_and_is_never_recommended(tmp_path):
         idood.load_classifier(tmp_path, front.iloc[3])
     with pytest.raises(InputError, match="The front needs a frozen model"):
         idood.run_study("diabetes130", methods="front")
+
+
+def noise(seed, size=100):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(size, 200)), rng.permutation(size) % 2
+
+
+@pytest.mark.filterwarnings("ignore:.*are not scored")
+def test_no_copy_of_a_fitted_example_is_scored():
+    """The labels are noise, which a head gets right only on examples that it has seen."""
+    train, (x, y) = noise(0), noise(2)
+    repeated = np.tile(x, (4, 1)), np.tile(y, 4)
+    from_train = tuple(map(np.concatenate, zip(train, noise(3), strict=True)))
+    options = {"train": train, "id": noise(1), "penalty": 0.001, "progress": False}
+    table = idood.trace_front(**options, ood=repeated, ood_part=(x[::-1], y[::-1]), alphas=[1])
+    assert table.at[0, "ood_acc"] == table.at[0, "ood_part_acc"] < 0.62
+    table = idood.trace_front(**options, ood=from_train, alphas=[0])
+    assert table.at[0, "ood_acc"] < 0.62 and table.at[0, "n_ood"] == 100
+
+
+def test_equal_rows_of_discrete_features_are_different_examples():
+    rng, data = np.random.default_rng(0), {}
+    for name, agreement in {"train": 0.9, "id": 0.9, "ood": 0.1}.items():
+        x = rng.integers(2, size=(400, 2))
+        data[name] = x, np.where(rng.random(400) < agreement, x[:, 0], 1 - x[:, 0])
+    table = idood.trace_front(**data, alphas=[1], progress=False)
+    assert table.at[0, "ood_acc"] == (data["ood"][0][:, 0] != data["ood"][1]).mean()
+
+
+def test_a_feature_that_is_constant_in_training_can_serve_ood():
+    data = {name: (np.c_[x, (2 * y - 1) * (name == "ood")], y) for name, (x, y) in splits().items()}
+    assert idood.trace_front(**data, alphas=[1], progress=False).at[0, "ood_acc"] == 1
