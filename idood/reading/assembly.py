@@ -39,7 +39,10 @@ def assemble(
     )
     if design.log.is_study and (is_oracle := has_seen_labels(columns)).any():
         if is_oracle.all():
-            raise InputError("Every row has seen the OOD labels, so none can be used.")
+            raise InputError(
+                "Every row has seen the OOD labels, so none can be used. Join them to rows that "
+                "have not, such as those of train_heads, with pd.concat."
+            )
         oracle = replace(sweep.take(is_oracle), naming_columns=design.log.naming)
         number = oracle.columns.combined(design.log.naming)
         _insert_numbers(oracle.table, number, number, number, design.steps[is_oracle])

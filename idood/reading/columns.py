@@ -199,5 +199,5 @@ def label(value: object) -> str:
 
 
 def _describe_cell(name: str, value: object) -> str:
-    text = label(value) or "(blank)"
+    text = "(blank)" if pd.isna(value) else label(value) or "(blank)"
     return text if known.words(text)[:1] == known.words(name) else f"{name} {text}"

@@ -13,6 +13,7 @@ import pandas as pd
 from idood.reading.columns import Columns
 from idood.reading.log import Log, Remarks
 from idood.results.schema import (
+    FRONT,
     LABEL_SHIFT,
     LABEL_SHIFT_ORACLE,
     METADATA,
@@ -67,7 +68,8 @@ def is_results_table(table: pd.DataFrame) -> bool:
         return False
     if "head" in names or names >= {"study", "backbone"} or "idood" in table.attrs:
         return True
-    return bool(table["method"].isin([LABEL_SHIFT_ORACLE]).any())
+    ours = [LABEL_SHIFT_ORACLE, FRONT] if "alpha" in names else [LABEL_SHIFT_ORACLE]
+    return bool(table["method"].isin(ours).any())
 
 
 def as_study(log: Log) -> Log:

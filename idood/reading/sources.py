@@ -125,9 +125,8 @@ def _files_under(folder: Path) -> Iterator[Path]:
 def _read_logs(root: Path, files: list[Path], formats: list[LogFormat]) -> Log | None:
     readable, all_problems = [], []
     for log_format in formats:
-        folders = sorted(
-            {log_format.run_folder(file) for file in files if _marks(file, log_format)}
-        )
+        marked = (file for file in files if _marks(file, log_format))
+        folders = list(dict.fromkeys(map(log_format.run_folder, marked)))  # In the order given.
         runs: dict[str, Log] = {}
         problems = []
         for folder in tqdm(folders, f"reading {log_format.name} logs", delay=2, leave=False):

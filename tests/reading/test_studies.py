@@ -130,3 +130,15 @@ def test_the_front_is_kept_apart():
         [0, 1],
     )
     assert sweep.table["run"].nunique() == 2
+
+
+def test_the_front_is_kept_apart_in_an_export_without_heads():
+    table = pd.concat([ROWS, ROWS[:2].assign(method="front", epoch=1, alpha=[0, 1])])
+    assert len(read(table.drop(columns=["study", "backbone", "head"])).table) == len(ROWS)
+
+
+def test_rows_count_run_folders_in_the_order_given(tmp_path):
+    names = ["pcam-drift", "diabetes130"]
+    sweep = read([shutil.copytree(RECORDED / name, tmp_path / name) for name in names])
+    given = pd.concat(map(idood.load_results, names))
+    assert sweep.table["id"].tolist() == given["id_acc"].iloc[sweep.table["row"]].tolist()
