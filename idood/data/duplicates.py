@@ -31,6 +31,16 @@ def fingerprints(inputs: Inputs, progress: bool = False) -> list[bytes]:
     return [hashlib.sha256(content(row)).digest() for row in rows]
 
 
+def in_one_precision(splits: Mapping[str, Split], hashes: Hashes) -> dict[str, list[bytes]]:
+    """Hashes of rows of numbers that match even where the splits have different types."""
+    arrays = {name: np.asarray(split.inputs) for name, split in splits.items()}
+    types = {array.dtype for array in arrays.values()}
+    if len(types) == 1:
+        return dict(hashes)
+    narrowest = min((kind for kind in types if kind.kind == "f"), default=np.dtype(float))
+    return {name: fingerprints(array.astype(narrowest)) for name, array in arrays.items()}
+
+
 def rows_repeat_by_chance(splits: Mapping[str, Split], hashes: Hashes) -> bool:
     """Whether equal rows of numbers are different examples, as in a table of discrete columns.
 

@@ -12,7 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from idood.data.duplicates import fingerprints, rows_repeat_by_chance, without_duplicates
+from idood.data.duplicates import (
+    fingerprints,
+    in_one_precision,
+    rows_repeat_by_chance,
+    without_duplicates,
+)
 from idood.data.images import FLATTENED, ImageFiles
 from idood.data.own.arrays import read_arrays
 from idood.data.own.examples import Origin
@@ -265,6 +270,8 @@ def pin(
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
     splits, messages = dict(task.splits), list[str]()
+    if task.input_kind == "numbers":
+        hashes = in_one_precision(splits, hashes)
     if task.input_kind == "numbers" and rows_repeat_by_chance(splits, hashes):
         if progress:
             print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)

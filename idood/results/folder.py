@@ -77,8 +77,8 @@ class RunFolder:
         """Empty if no run has claimed this folder."""
         return self.plan() if (self.path / PLAN).exists() else {}
 
-    def resume_command(self) -> str:
-        command = self.plan()["command"]
+    def resume_command(self, command: str = "") -> str:
+        command = command or self.plan()["command"]
         if command.startswith("idood.run_study("):  # A task that was made in Python.
             return f"{command.removesuffix(')')}, out={str(self.path)!r})"
         return f"{command} {command_line(['--out', str(self.path)])}"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from idood.errors import InputError
 from idood.results.checksums import read_table, write_json, write_table
-from idood.results.folder import RunFolder, command_line
+from idood.results.folder import RunFolder
 from idood.results.schema import (
     FORMAT_VERSION,
     KEPT,
@@ -78,7 +78,7 @@ def _read_table(folder: Path, metadata: dict[str, Any]) -> pd.DataFrame:
     if table is None:
         raise InputError(
             f"{folder / TABLE} is missing or damaged. To make it again, run "
-            f"`{metadata.get('command', 'idood run')} {command_line(['--out', str(folder)])}`."
+            f"`{RunFolder(folder).resume_command(metadata.get('command', 'idood run'))}`."
         )
     return conform(table)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -271,6 +272,8 @@ class JobBuilder:
             "preprocessing": asdict(preprocessing),
             "labels": task.labels_as_given,
         }
+        if model and model.fingerprint and Path(model.name).is_dir():
+            about["model_folder"] = str(Path(model.name).resolve())
         kept = KeptModels(place.folder.models(column))
         write_json(kept.about_file, about | more)
         return kept

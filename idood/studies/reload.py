@@ -26,7 +26,8 @@ from idood.training.classifier import Classifier, Preprocessing
 from idood.training.device import pick_device
 from idood.training.encoders import Encoder, Standardised, encode
 from idood.training.features import read_features
-from idood.training.models import build_densenet, model_named
+from idood.training.models import build_densenet, model_named, weights_changed
+from idood.training.pretrained import Text
 
 Row: TypeAlias = int | pd.Series | pd.DataFrame | Mapping[str, Any]
 _KEYS = ("backbone", "method", "seed", "head", "epoch")
@@ -169,15 +170,16 @@ class _Checkpoint:
         about = self.about
         if about["model"] is None:
             return self._with_weights(build_densenet().encoder, self.kept.frozen_encoder_file)
-        model = model_named(about["model"], about["input_kind"])
+        model = model_named(about.get("model_folder") or about["model"], about["input_kind"])
+        stored = about.get("fingerprint")
         if about.get("fine_tuned"):
             return self._with_weights(model.encoder_from({}), self.kept.frozen_encoder_file)
         if "features" in about:  # It was frozen, and only its name is kept.
             check_same_files(model, about, self.plan["data_digest"])
-            return replace(model, fingerprint=about.get("fingerprint")).encoder_from(
-                about["summary"]
-            )
+            return replace(model, fingerprint=stored).encoder_from(about["summary"])
         encoder = model.encoder_from(about["summary"])
+        if stored and isinstance(encoder, Text) and encoder.checksums()[-1] != stored[-1]:
+            raise weights_changed(model.name)  # The run keeps the weights, but not the tokenizer.
         file = self.kept.encoder_file(self.method, self.seed, self.epoch)
         return self._with_weights(encoder, file) if encoder.state_dict() else encoder
 

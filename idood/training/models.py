@@ -54,21 +54,24 @@ class Model:
 def fingerprint(encoder: Encoder) -> list[float]:
     """A summary of a pretrained encoder's features of a fixed text or image.
 
-    Unlike a hash of its files, it survives a new version of a library or of a model card.
+    Unlike a hash of its files, it survives a new version of a library or of a model card. One text
+    uses few tokens, so the last two numbers are the checksums of all embeddings and the vocabulary.
     """
     example: np.ndarray = np.array(["A film of 1,024 cells: was it good, or merely fine?"], object)
     if isinstance(encoder, Pixels):
         example = (np.arange(224 * 224 * 3) % 251).astype(np.uint8).reshape(1, 224, 224, 3)
     features = encoder.eval()(torch.from_numpy(np.asarray(encoder.prepare(example))))[0]
-    return [part.mean().item() for part in features.chunk(16)]
+    checksums = encoder.checksums() if isinstance(encoder, pretrained.Text) else (0, 0)
+    return [*(part.mean().item() for part in features.chunk(16)), *checksums]
 
 
 def same_weights(first: Sequence[float] | None, second: Sequence[float] | None) -> bool:
     """Whether two fingerprints agree, up to rounding. A missing one agrees with any."""
     if not first or not second:
         return True
-    tolerance = 1e-3 * np.abs(first).max()
-    return len(first) == len(second) and np.allclose(first, second, rtol=0, atol=tolerance)
+    if len(first) != len(second) or first[-2:] != second[-2:]:
+        return False
+    return np.allclose(first[:-2], second[:-2], rtol=0, atol=1e-3 * np.abs(first[:-2]).max())
 
 
 def weights_changed(name: str) -> InputError:

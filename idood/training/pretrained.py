@@ -1,6 +1,8 @@
 """Encoders whose weights come from timm or from Hugging Face."""
 
 import inspect
+import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -91,6 +93,12 @@ class Text(Encoder):
         positions = getattr(self.body.config, "max_position_embeddings", 0)
         limit = min(MAX_TOKENS, self.tokenizer.model_max_length)
         return min(limit, positions) if positions > 0 else limit
+
+    def checksums(self) -> tuple[int, int]:
+        """Of the tokens' embeddings, and of the vocabulary."""
+        vocabulary = json.dumps(self.tokenizer.get_vocab(), sort_keys=True).encode()
+        embeddings = self.body.get_input_embeddings().weight.float().numpy(force=True)
+        return zlib.crc32(embeddings.tobytes()), zlib.crc32(vocabulary)
 
     def move_to(self, device: torch.device) -> Encoder:
         if "t5" in self.body.config.model_type:  # Its activations overflow in float16.

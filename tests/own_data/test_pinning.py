@@ -180,3 +180,12 @@ def test_digests_are_those_that_release_02e49e4_stored(tmp_path):
     assert found == ["aa431d022e9c", "bc40c2a1cf1f", "78ebe9ea93f2", "80e5c5bab918"]
     now = [pin(task)[0].digest()[:12] for task in small_tasks(tmp_path)]
     assert now[:3] == found[:3] and now[3] != found[3]
+
+
+def test_copies_are_found_in_another_precision_and_bytes_are_text():
+    x, y = np.random.default_rng(0).normal(size=(30, 3)), np.array([b"a", b"b"] * 15)
+    task = idood.Task.from_arrays(
+        train=(x[:10].astype(np.float32), y[:10]), id=(x[10:20], y[:10]), ood=(x[6:], y[6:])
+    )
+    assert pin(task)[0].splits["ood"].altered[IN_TRAIN] == 4
+    assert task.classes == ("a", "b")

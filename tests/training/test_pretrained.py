@@ -154,3 +154,23 @@ def test_features_that_are_not_finite_are_never_cached(tmp_path, private_cache):
     with pytest.raises(idood.IdoodError, match="NaN or infinity for train features"):
         cached_features(pin(task)[0], backbone, device=CPU)
     assert not list(private_cache.rglob("features.npz"))
+
+
+@pytest.mark.parametrize("suffix", ["-probe", ""])
+def test_a_run_is_tied_to_its_vocabulary_and_finds_it_from_anywhere(tmp_path, monkeypatch, suffix):
+    monkeypatch.chdir(tmp_path)
+    save_bert(tmp_path / "encoder")
+    idood.run_study(text_task(), models=f"encoder{suffix}", out=tmp_path / "run", **SMALL)
+    monkeypatch.chdir(tmp_path / "run")
+    assert idood.load_classifier(".", 0).predict("plot") in ([0], [1])
+    (tmp_path / "encoder/vocab.txt").write_text("\n".join([*WORDS[:-1], "cast"]))
+    with pytest.raises(idood.IdoodError, match="has changed"):
+        idood.load_classifier(".", 0)
+
+
+def test_the_fingerprint_covers_tokens_that_its_text_lacks(tmp_path):
+    encoder = pretrained.Text(save_bert(tmp_path))
+    before = models.fingerprint(encoder)
+    encoder.body.get_input_embeddings().weight.data[WORDS.index("plot")] *= -1
+    after = models.fingerprint(encoder)
+    assert before[:-2] == after[:-2] and not models.same_weights(before, after)

@@ -52,7 +52,8 @@ def as_categories(
         column = column.astype(float)  # It mixes truth values with numbers.
     is_text, is_missing = not pd.api.types.is_numeric_dtype(column), column.isna().to_numpy()
     if is_text:
-        column = column.map(str).astype(object)
+        column = column.map(lambda cell: cell.decode() if isinstance(cell, bytes) else str(cell))
+        column = column.astype(object)
         is_missing = is_missing | column.str.strip().str.lower().isin(missing).to_numpy()
     if is_missing.all():
         return None
@@ -65,6 +66,8 @@ def as_categories(
         return column.to_numpy()
     if (column != column.round()).any() or np.isinf(column).any():
         raise InputError(f"{what} hold fractions. Give categories, as whole numbers or text.")
+    if column.abs().max() >= 2**63:
+        raise InputError(f"{what} hold numbers too large for 64 bits. Give them as text.")
     return column.to_numpy(np.int64)
 
 
