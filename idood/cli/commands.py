@@ -21,9 +21,14 @@ def run(
     ] = None,
     label: Annotated[str | None, column("Your table's classes.")] = None,
     split: Annotated[str | None, column("Its splits: train, id, ood, ood_val, ood_NAME.")] = None,
+    domain: Annotated[str | None, column("Its domains, in the place of --split.")] = None,
+    hold_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DOMAIN", help="The domain to test on, or each. May be repeated."),
+    ] = None,
     group: Annotated[str | None, column("Its groups, each scored by itself.")] = None,
     input: Annotated[
-        list[str] | None, column("Its text, image paths or numbers. May be repeated.")
+        list[str] | None, column("Its text, image paths, numbers or categories. May be repeated.")
     ] = None,
     map_split: Annotated[
         list[str] | None,
@@ -53,6 +58,8 @@ def run(
     reading: dict[str, Any] = {
         "label": label,
         "split": split,
+        "domain": domain,
+        "hold_out": hold_out or None,
         "group": group,
         "input": input or None,
     }

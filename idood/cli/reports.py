@@ -68,8 +68,10 @@ def audit(
 @with_reading_options
 def compare(
     paths: Paths,
-    by: Annotated[str, column("What names each row's method, or another setting.")],
-    baseline: Annotated[str, typer.Option(metavar="VALUE", help="The one to compare with.")],
+    by: Annotated[str, column("What names each row's method, or another setting.")] = "method",
+    baseline: Annotated[
+        str, typer.Option(metavar="VALUE", help="The one to compare with.")
+    ] = "erm",
     details: Details = False,
     as_json: AsJson = False,
     html: Html = None,

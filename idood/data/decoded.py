@@ -16,6 +16,7 @@ from tqdm import tqdm
 from idood.atomic import atomic_write, room_for
 from idood.data.download import cache_folder
 from idood.data.images import Images, PackedImages
+from idood.data.split import ALL
 from idood.data.task import PinnedTask
 from idood.errors import DataError, DiskFullError
 from idood.local_disk import free_space, local_path
@@ -30,7 +31,7 @@ def decoded(task: PinnedTask, progress: bool) -> PinnedTask:
 
     `PackedImages` are always decoded, and give the task a digest that is the same for any source.
     """
-    splits, train = dict(task.splits), task.splits["train"].inputs
+    splits, train = dict(task.splits), task.trainable.inputs
     lazy = {
         name: split.inputs for name, split in splits.items() if isinstance(split.inputs, Images)
     }
@@ -48,10 +49,17 @@ def decoded(task: PinnedTask, progress: bool) -> PinnedTask:
     for name, images in lazy.items():
         with suppress(DiskFullError):  # They are then read from their files in every epoch.
             shape = np.asarray(images[np.arange(1)]).shape[1:]
-            pixels, _ = _array(images, f"{task.digest()} {name}", shape, progress)
+            pixels, _ = _array(images, f"{task.pooled().digest()} {name}", shape, progress)
             inputs = replace(images, pixels=pixels, places=np.arange(len(images)))
             splits[name] = replace(splits[name], inputs=inputs)
-    return replace(task, splits=splits)
+    held_out = {
+        name: {
+            key: replace(split, inputs=splits[ALL].inputs[task.rows_of(split)])
+            for key, split in fold.items()
+        }
+        for name, fold in task.held_out.items()
+    }
+    return replace(task, splits=splits, held_out=held_out)
 
 
 def _array(

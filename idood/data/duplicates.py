@@ -25,6 +25,8 @@ def fingerprints(inputs: Inputs, progress: bool = False) -> list[bytes]:
         example = np.asarray(inputs[np.array([row])])[0]
         if isinstance(example, str):
             return example.encode(errors="surrogatepass")
+        if example.dtype == object:  # A row that has categories.
+            return repr(example.tolist()).encode()
         return f"{example.dtype}{example.shape}".encode() + example.tobytes()
 
     rows = tqdm(range(len(inputs)), "hashing inputs", disable=not progress, delay=2, leave=False)

@@ -9,6 +9,7 @@ import numpy as np
 from idood.data.images import Images
 
 UNLABELLED = -1
+ALL = "all"  # The only split of a task whose domains are held out in turn.
 # The kinds of accuracy that a split's main score can be.
 METRICS = {
     "average": "accuracy",

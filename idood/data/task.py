@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from idood.data.duplicates import (
+    Hashes,
     fingerprints,
     in_one_precision,
     rows_repeat_by_chance,
@@ -20,10 +21,11 @@ from idood.data.duplicates import (
 )
 from idood.data.images import FLATTENED, ImageFiles
 from idood.data.own.arrays import read_arrays
+from idood.data.own.domains import EACH
 from idood.data.own.examples import Origin
 from idood.data.own.folder import read_folder
 from idood.data.own.table import read_table
-from idood.data.split import InputKind, Split
+from idood.data.split import ALL, InputKind, Split
 from idood.errors import DataError, InputError
 
 
@@ -42,6 +44,8 @@ class Task:
     Make one with `from_folder`, `from_table` or `from_arrays`, and give it to `run_study`. Its
     splits are `train`, `id` and `ood`, and optionally `ood_val` and further sets named `ood_NAME`.
     Any OOD split may be unlabelled. `classes` are sorted, and `title` names the study.
+
+    A task that holds out domains has the single split `all`, and `fold` gives the usual ones.
 
     Example:
         >>> task = idood.Task.from_arrays(
@@ -62,6 +66,8 @@ class Task:
     origin: Origin | None = field(default=None, kw_only=True)
     # Each class as the user's labels give it, which is what a classifier should predict.
     labels_as_given: tuple[int | bool | str, ...] = field(default=(), kw_only=True)
+    # The splits for each domain that is held out.
+    held_out: Mapping[str, Mapping[str, Split]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if not self.labels_as_given:
@@ -77,6 +83,7 @@ class Task:
     def from_folder(
         path: str | os.PathLike[str],
         *,
+        hold_out: str | Sequence[str] | None = None,
         split_names: Mapping[str, str] | None = None,
         image_size: int = 224,
         title: str | None = None,
@@ -85,6 +92,8 @@ class Task:
 
         Args:
             path: The folder. An unlabelled split has its images directly in `SPLIT/`.
+            hold_out: For a folder of `DOMAIN/CLASS/…`, the domains to test on, in turn. Each is a
+                name, "each" for all, or "TARGET from SOURCE" to train on one domain alone.
             split_names: Maps your names of splits to ours, as in `{"test": "ood"}`. A split that is
                 mapped to "" is left out.
             image_size: Each image's central square is scaled to this many pixels a side.
@@ -103,14 +112,17 @@ class Task:
             >>> idood.Task.from_folder("pictures", split_names={"val": "id", "test": "ood"})
             pictures: images; 2 classes (blue, red); train 2, id 2, ood 2
         """
-        return Task(**read_folder(path, dict(split_names or {}), image_size, title))
+        domains = _domains_to_hold_out(hold_out, split_names)
+        return Task(**read_folder(path, dict(split_names or {}), domains, image_size, title))
 
     @staticmethod
     def from_table(
         table: pd.DataFrame | str | os.PathLike[str],
         *,
         label: str,
-        split: str,
+        split: str | None = None,
+        domain: str | None = None,
+        hold_out: str | Sequence[str] | None = None,
         group: str | None = None,
         input: str | Sequence[str] | None = None,
         split_names: Mapping[str, str] | None = None,
@@ -123,10 +135,13 @@ class Task:
             table: A DataFrame, or a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.
             label: The column of classes. It is empty throughout an unlabelled split.
             split: The column that names each row's split.
+            domain: In the place of `split`, the column that names each row's domain. It is never an
+                input, and is the default `group`.
+            hold_out: As in `from_folder`. With a `domain`, the default is "each".
             group: A column of groups, such as the site. Each class × group is scored by itself.
-            input: Columns of numbers, columns of text, or one column of paths to images, which
-                start from the file's folder. By default, all the other columns are used,
-                except for any copy of the label.
+            input: Columns of numbers and categories, whose cells may be missing; columns of text;
+                or one column of paths to images, which start from the file's folder. By default,
+                all the other columns are used, except for any copy of the label or the domain.
             split_names: As in `from_folder`.
             image_size: As in `from_folder`.
             title: The study's name; by default the file's.
@@ -148,6 +163,14 @@ class Task:
         """
         inputs = list(input) if input is not None and pd.api.types.is_list_like(input) else input
         roles = {"label": label, "split": split, "group": group, "input": inputs}
+        if (split is None) == (domain is None) or (domain is None and hold_out is not None):
+            raise InputError(
+                "Give either the column of splits, as --split, or the column of domains, as "
+                "--domain. Only the second takes --hold-out."
+            )
+        if domain is not None:
+            domains = _domains_to_hold_out(EACH if hold_out is None else hold_out, split_names)
+            roles |= {"domain": domain, "hold_out": domains}
         return Task(**read_table(table, roles, dict(split_names or {}), image_size, title))
 
     @staticmethod
@@ -173,11 +196,32 @@ class Task:
         given = {name: split for name, split in splits.items() if split is not None}
         return Task(**read_arrays(given, title))
 
+    def fold(self, held_out: str) -> Self:
+        """The task with the splits `train`, `id`, `ood` and `ood_val` for one held-out domain."""
+        if held_out not in self.held_out:
+            raise InputError(f"{self.title} holds out {list(self.held_out)}, not {held_out!r}.")
+        return replace(self, splits=self.held_out[held_out], held_out={}, origin=None)
+
+    def folds(self) -> dict[str | None, Self]:
+        """The fold of each held-out domain. A task that has none is its own fold, under None."""
+        return {name: self.fold(name) for name in self.held_out} or {None: self}
+
+    def rows_of(self, split: Split) -> np.ndarray:
+        """The positions in the split `all` of the examples of a fold's `split`."""
+        return pd.Index(self.splits[ALL].names).get_indexer(split.names)
+
+    @property
+    def trainable(self) -> Split:
+        """The examples that some model may train on."""
+        return self.splits[ALL if ALL in self.splits else "train"]
+
     def scored_rows(self, split: str) -> np.ndarray:
         """A mask of the split's examples that a run scores, which `load_logits` gives a row each.
 
         It is false for duplicates of training examples, and of those of a related split.
         """
+        if self.held_out:
+            raise InputError(f"Choose a held-out domain, as in fold(NAME).scored_rows({split!r}).")
         return pd.Index(self.splits[split].names).isin(pin(self)[0].splits[split].names)
 
     def __repr__(self) -> str:
@@ -190,7 +234,17 @@ class Task:
             for name, split in self.splits.items()
         ]
         classes = f"{len(self.classes)} classes ({some(self.classes)})"
-        return f"{self.title}: {self.input_kind}{inputs}; {classes}; {', '.join(sizes)}"
+        held_out = f"; holding out {some([*self.held_out])}" if self.held_out else ""
+        return f"{self.title}: {self.input_kind}{inputs}; {classes}; {', '.join(sizes)}{held_out}"
+
+
+def _domains_to_hold_out(hold_out: Any, split_names: Mapping[str, str] | None) -> list[str]:
+    if hold_out is None:
+        return []
+    names = list(map(str, hold_out if pd.api.types.is_list_like(hold_out) else [hold_out]))
+    if split_names or not names:
+        raise InputError("--hold-out takes one or more domains, and excludes --map-split.")
+    return names
 
 
 @dataclass(frozen=True, repr=False)
@@ -220,7 +274,13 @@ class PinnedTask(Task):
                 state.update(split.metric.encode() + split.domains.astype("<i8").tobytes())
             for group, mask in split.groups.items():
                 state.update(group.encode() + mask.tobytes())
+        for name in self.held_out:
+            state.update(f"{name}\n{self.fold(name).digest()}".encode(errors="surrogatepass"))
         return state.hexdigest()
+
+    def pooled(self) -> "PinnedTask":
+        """The examples without their folds, so that what is cached of them serves every fold."""
+        return replace(self, held_out={})
 
     def flagged(self, fault: str) -> "PinnedTask":
         """Warn that this is not the published dataset, and say so in the title of every figure."""
@@ -241,13 +301,13 @@ def read_task(path: str | os.PathLike[str], **options: Any) -> Task:
     """Call `Task.from_folder` or `Task.from_table`, with the options that are not None."""
     options = {name: value for name, value in options.items() if value is not None}
     if Path(path).expanduser().is_dir():
-        if given := [name for name in ("label", "split", "group", "input") if name in options]:
+        if given := sorted(options.keys() & {"label", "split", "domain", "group", "input"}):
             raise InputError(f"{path} is a folder of images, not a table. Leave out --{given[0]}.")
         return Task.from_folder(path, **options)
-    if not {"label", "split"} <= options.keys():
+    if "label" not in options or not options.keys() & {"split", "domain"}:
         raise InputError(
-            f"Name the columns of {path} with --label and --split, or in Python with "
-            "idood.Task.from_table."
+            f"Name the columns of {path} with --label and --split, or --label and --domain. In "
+            "Python, use idood.Task.from_table."
         )
     return Task.from_table(path, **options)
 
@@ -269,14 +329,16 @@ def pin(
     state = hashlib.sha256(repr((task.input_kind, task.input_columns, task.classes)).encode())
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
-    splits, messages = dict(task.splits), list[str]()
-    if task.input_kind == "numbers":
-        hashes = in_one_precision(splits, hashes)
-    if task.input_kind == "numbers" and rows_repeat_by_chance(splits, hashes):
-        if progress:
-            print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)
-    elif not keep_duplicates:
-        splits, messages = without_duplicates(splits, hashes)
+    splits, messages, held_out = dict(task.splits), list[str](), {}
+    if not keep_duplicates and not task.held_out:
+        splits, messages = _to_score(task, hashes, progress)
+    for name, fold in task.held_out.items():
+        own = {key: [hashes[ALL][row] for row in task.rows_of(part)] for key, part in fold.items()}
+        try:
+            held_out[name], found = _to_score(task.fold(name), own, progress and not held_out)
+        except InputError as error:
+            raise InputError(f"With {name!r} held out: {error}") from error
+        messages += [f"With {name!r} held out, {message}" for message in found]
     for name, split in splits.items():
         if isinstance(split.inputs, ImageFiles):
             counts = split.inputs.count_altered(progress)
@@ -284,14 +346,33 @@ def pin(
     if any(FLATTENED in split.altered for split in splits.values()):
         state.update(b"flattened")  # Features that were cached without a background are not reused.
     given = {item.name: getattr(task, item.name) for item in fields(Task)}
-    return replace(PinnedTask(**given, source_digest=state.hexdigest()), splits=splits), messages
+    given |= {"splits": splits, "held_out": held_out}
+    return PinnedTask(**given, source_digest=state.hexdigest()), messages
+
+
+def _to_score(task: Task, hashes: Hashes, progress: bool) -> tuple[dict[str, Split], list[str]]:
+    if task.input_kind == "numbers":
+        hashes = in_one_precision(task.splits, hashes)
+    if task.input_kind != "numbers" or not rows_repeat_by_chance(task.splits, hashes):
+        return without_duplicates(task.splits, hashes)
+    if progress:
+        print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)
+    return dict(task.splits), []
 
 
 def limited(task: PinnedTask, train_rows: int | None, evaluation_rows: int | None) -> PinnedTask:
     """A smaller task, whose splits are samples of this one's. `None` keeps every row."""
     rng = np.random.default_rng(0)
-    splits = {
-        name: split.sample(train_rows if name == "train" else evaluation_rows, rng)
-        for name, split in task.splits.items()
-    }
-    return replace(task, splits=splits)
+
+    def sample(splits: Mapping[str, Split]) -> dict[str, Split]:
+        return {
+            name: split.sample(train_rows if name == "train" else evaluation_rows, rng)
+            for name, split in splits.items()
+        }
+
+    if not task.held_out or not (train_rows or evaluation_rows):
+        return replace(task, splits=sample(task.splits))
+    held_out = {name: sample(splits) for name, splits in task.held_out.items()}
+    rows = [task.rows_of(split) for splits in held_out.values() for split in splits.values()]
+    used = task.splits[ALL].take(np.unique(np.concatenate(rows)))
+    return replace(task, splits={ALL: used}, held_out=held_out)

@@ -14,6 +14,7 @@ from idood.reading.columns import Columns
 from idood.reading.log import Log, Remarks
 from idood.results.schema import (
     FRONT,
+    HELD_OUT,
     LABEL_SHIFT,
     LABEL_SHIFT_ORACLE,
     METADATA,
@@ -42,13 +43,15 @@ def read_study(location: str | os.PathLike[str]) -> Log:
     if progress := metadata.get("partial"):
         jobs = "{done} of {jobs} jobs".format(**progress)
         warnings = [f"The run {Path(location).name} is unfinished: {jobs}."]
-    remarks = Remarks(warnings=warnings, altered=_altered(metadata.get("splits", {})))
+    remarks = Remarks(warnings=warnings, altered=_altered(metadata))
     return _with_notes(Log(table, remarks))
 
 
-def _altered(splits: dict[str, Any]) -> list[str]:
+def _altered(metadata: dict[str, Any]) -> list[str]:
     """A sentence for each way in which the run cut or dropped inputs, with the count by split."""
-    counts = defaultdict(list)
+    counts, splits = defaultdict(list), dict(metadata.get("splits", {}))
+    for held_out, fold in metadata.get(HELD_OUT, {}).items():
+        splits |= {f"{name} with {held_out} held out": split for name, split in fold.items()}
     for name, split in splits.items():
         for phrase, count in split.get("altered", {}).items():
             if count:
@@ -87,12 +90,15 @@ def as_study(log: Log) -> Log:
             note += f" {LABEL_SHIFT} only adjusts the logits of ERM, so it belongs to ERM's run."
     ood = sorted(filter(_OOD_SCORE.fullmatch, columns.names), key=lambda name: name != "ood_acc")
     roles = {"id": "id_acc", "ood": ood, "ood_val": "ood_val_acc" if "ood_val_acc" in table else ""}
-    roles |= {"run": run, "step": "epoch", "group": backbone if is_named else []}
+    held_out = [HELD_OUT] if HELD_OUT in table else []
+    has_panels = is_named and (not held_out or columns.n_values("backbone") > 1)
+    roles |= {"run": run, "step": "epoch", "group": (backbone if has_panels else []) + held_out}
+    sizes = table.filter(["n_id", "n_ood"]).dropna(axis=1)
     warning = "The run has no labelled OOD test set, so it has no OOD score."
     return replace(
         log.adding(Remarks([note], [] if ood else [warning])),
         roles=roles,
-        test_sets=[*log.test_sets, "study", *table.filter(["n_id", "n_ood"]).dropna(axis=1)],
+        test_sets=[*log.test_sets, "study", *held_out, *sizes],
         naming=[name for name in (*backbone, "method", "seed", "head") if name in table],
         is_complete=True,
         is_study=True,

@@ -77,6 +77,11 @@ class Report(BaseReport):
             texts.append(text if len(names) == self.n_panels else f"{where}: {text}")
         return texts
 
+    @property
+    def average(self) -> list[float]:
+        """The mean over panels of the recommended ID score, its OOD score, and the regret."""
+        return np.mean([[*found.scores, found.regret] for found in self.findings], axis=0).tolist()
+
     def scores_by_rule(self) -> dict[str, list[str]]:
         """For the rules that all panels have, the OOD score of the pick in each, and the mean."""
         rows, metrics = {}, [panel.ood for panel in self.panels]

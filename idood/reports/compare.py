@@ -17,7 +17,11 @@ MAX_METHODS = 60
 
 
 def compare(
-    table: Source | Sweep, *, by: str, baseline: object, **options: Unpack[ReadOptions]
+    table: Source | Sweep,
+    *,
+    by: str = "method",
+    baseline: object = "erm",
+    **options: Unpack[ReadOptions],
 ) -> Comparison:
     """Is each method better than the baseline ID and OOD, and is it above the baseline's front?
 

@@ -107,9 +107,10 @@ class BaseReport(ABC):
 
     @property
     def can_average(self) -> bool:
-        """Whether there are several panels, whose OOD scores are on one scale."""
+        """Whether there are several panels, whose OOD scores are of one model and one scale."""
         kinds = {(p.ood.is_fraction or p.ood.name, p.ood.lower_is_better) for p in self.panels}
-        return self.n_panels > 1 and len(kinds) == 1
+        mixes_models = {"backbone", "held_out"} <= set(self.sweep.roles.group)
+        return self.n_panels > 1 and len(kinds) == 1 and not mixes_models
 
     @property
     def headings(self) -> list[str]:

@@ -23,6 +23,7 @@ from idood.results.checksums import read_table, write_json, write_table
 from idood.results.identity import conflicts
 from idood.results.schema import (
     ADJUSTMENTS,
+    FOLDS,
     FORMAT_VERSION,
     METADATA,
     PLAN,
@@ -36,6 +37,15 @@ from idood.settings import Settings
 def file_name(text: str) -> str:
     """A model's name, such as timm/resnet18, as one file name on any system."""
     return re.sub(r"[^\w.=+-]+", "--", text).strip(".-")
+
+
+def fold_name(held_out: str) -> str:
+    """A held-out domain as a file name. A hash keeps apart such names as "<50" and ">50"."""
+    name = file_name(held_out)[:40]
+    suffix = (
+        "" if name == held_out else f"-{hashlib.sha256(ascii(held_out).encode()).hexdigest()[:6]}"
+    )
+    return f"held-out-{name}{suffix}"
 
 
 def command_line(words: Sequence[str]) -> str:
@@ -87,7 +97,7 @@ class RunFolder:
         """Refuse a folder whose contents running `plan` would overwrite or wrongly reuse."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give a folder as --out.")
-        ours = (TABLE, METADATA, "parts", "scratch", "models")
+        ours = (TABLE, METADATA, FOLDS, "parts", "scratch", "models")
         taken = [name for name in ours if (self.path / name).exists()]
         if not (self.path / PLAN).exists():
             if taken:
@@ -122,13 +132,17 @@ class RunFolder:
             )
         (self.path / "parts").mkdir(exist_ok=True)
 
-    def models(self, backbone: object) -> Path:
-        """Where the models are kept whose rows have this `backbone`."""
-        return self.path / "models" / file_name(str(backbone))
+    def models(self, backbone: object, held_out: str | None = None) -> Path:
+        """Where the models are kept whose rows have this `backbone` and `held_out`."""
+        fold = "" if held_out is None else fold_name(held_out)
+        return self.path / "models" / fold / file_name(str(backbone))
 
-    def kept_epochs(self, backbone: object, method: str, seed: int) -> list[int]:
+    def kept_epochs(
+        self, backbone: object, method: str, seed: int, held_out: str | None = None
+    ) -> list[int]:
         """The epochs at which a fine-tuned run's encoder is kept. Other runs have none."""
-        folder = self.models(backbone) / f"{'erm' if method in ADJUSTMENTS else method}-seed-{seed}"
+        trained = "erm" if method in ADJUSTMENTS else method
+        folder = self.models(backbone, held_out) / f"{trained}-seed-{seed}"
         files = [*folder.glob("encoder-*.pt"), *local_path(folder).glob("encoder-*.pt")]
         return sorted({int(file.stem.partition("-")[2]) for file in files})
 

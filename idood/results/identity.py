@@ -31,7 +31,9 @@ def conflicts(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     Whatever `wanted` does not know yet is not compared.
     """
     found: list[str] = [
-        "data_digest (the data, or the columns chosen from it)" if key == "data_digest" else key
+        "data_digest (the data, or the columns or domains chosen from it)"
+        if key == "data_digest"
+        else key
         for key in ("study", "scale", "data_digest")
         if key in wanted and stored.get(key) != wanted[key]
     ]

@@ -13,6 +13,8 @@ from idood.results.checksums import read_json
 FORMAT_VERSION = 1
 TABLE, METADATA, PLAN = "results.parquet", "metadata.json", "run.json"
 KEY_COLUMNS = ["study", "method", "backbone", "seed", "head", "epoch"]
+# A run that holds out domains has this further key, and a file of each fold's examples.
+HELD_OUT, FOLDS = "held_out", "held_out.parquet"
 # The methods that adjust an ERM run's logits afterwards. The oracle has seen the OOD test labels.
 LABEL_SHIFT, LABEL_SHIFT_ORACLE = ADJUSTMENTS = "label-shift", "label-shift-oracle"
 # Heads fitted with OOD labels, in the order of their column `alpha`. Methods named front-… are its
@@ -29,8 +31,9 @@ def conform(table: pd.DataFrame) -> pd.DataFrame:
     if missing := [column for column in [*KEY_COLUMNS, "id_acc"] if column not in table]:
         raise InputError(f"The results table lacks the columns {', '.join(missing)}.")
     accuracies = [column for column in ACCURACY_COLUMNS if column in table]
-    fixed = KEY_COLUMNS + accuracies
-    if repeats := table.duplicated(KEY_COLUMNS).sum():
+    keys = KEY_COLUMNS + [HELD_OUT] * (HELD_OUT in table)
+    fixed = keys + accuracies
+    if repeats := table.duplicated(keys).sum():
         raise InputError(f"{repeats} rows of the results table repeat an earlier checkpoint.")
     for column in accuracies:
         if not table[column].between(0, 1).all():
@@ -56,13 +59,25 @@ def note_splits(
         elif metric == "worst-group accuracy" and split.get("groups"):
             added[f"n_{name}"] = min(split["groups"].values())
         by_class = table.filter([f"{score}_{label}" for label in classes]).dropna()
-        if by_class.shape[1] > 1 and metric in ("accuracy", "class-balanced accuracy"):
+        if "majority" in split:
+            added[f"{name}_majority"] = split["majority"]
+        elif by_class.shape[1] > 1 and metric in ("accuracy", "class-balanced accuracy"):
             # The score weights the classes' accuracies, and a constant answer earns one weight.
             weights, error, *_ = np.linalg.lstsq(by_class, table[score][by_class.index], None)
             if len(error) and error[0] < 1e-9:
                 added[f"{name}_majority"] = round(float(weights.max()), 6)
     table = table.copy().assign(**added)
     table.attrs["idood"] = {"metrics": metrics, "columns": added}
+    return table
+
+
+def note_run(table: pd.DataFrame, metadata: dict[str, Any]) -> pd.DataFrame:
+    """As `note_splits`, for a run's table, in which each held-out domain has its own splits."""
+    if HELD_OUT not in metadata:
+        return note_splits(table, metadata.get("splits", {}), metadata.get("classes", ()))
+    parts = [note_splits(rows, metadata[HELD_OUT][name]) for name, rows in table.groupby(HELD_OUT)]
+    table = pd.concat(parts).sort_index()
+    table.attrs["idood"] = parts[0].attrs["idood"] | {"columns": {}}
     return table
 
 

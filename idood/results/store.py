@@ -12,12 +12,13 @@ from idood.results.checksums import read_table, write_json, write_table
 from idood.results.folder import RunFolder
 from idood.results.schema import (
     FORMAT_VERSION,
+    HELD_OUT,
     KEPT,
     METADATA,
     PLAN,
     TABLE,
     conform,
-    note_splits,
+    note_run,
     read_versioned,
 )
 
@@ -56,7 +57,7 @@ def load_run(
         metadata = read_versioned(folder / METADATA)
         table = _read_table(folder, metadata)
     stored = list(table)
-    table = note_splits(table, metadata.get("splits", {}), metadata.get("classes", ()))
+    table = note_run(table, metadata)
     if (folder / PLAN).exists() and (folder / METADATA).exists():
         table = table[stored]  # A user's finished table opens as it was stored.
     if (folder / PLAN).exists() and not (is_kept := _has_weights(table, RunFolder(folder))).all():
@@ -67,7 +68,8 @@ def load_run(
 def _has_weights(table: pd.DataFrame, run: RunFolder) -> np.ndarray:
     """Of a fine-tuned run, only the encoders of some epochs are kept."""
     is_kept = np.ones(len(table), bool)
-    for keys, rows in table.groupby(["backbone", "method", "seed"]).indices.items():
+    names = list(table.filter(["backbone", "method", "seed", HELD_OUT]))
+    for keys, rows in table.groupby(names).indices.items():
         if epochs := run.kept_epochs(*keys):
             is_kept[rows] = table["epoch"].iloc[rows].isin(epochs)
     return is_kept

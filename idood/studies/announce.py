@@ -38,8 +38,10 @@ def announce(study: Study, design: Design, scale: str, backbones: str, out: Path
 
 def announce_disk(study: Study, design: Design, task: Task) -> None:
     """For a dataset whose size shows only once it is here."""
+    if len(task.held_out) > 1:
+        _say(f"Each model is trained and kept {len(task.held_out)} times, once for each hold-out.")
     if not study.published:
-        train, image_bytes = task.splits["train"].inputs, 0
+        train, image_bytes = task.trainable.inputs, 0
         if isinstance(train, Images) and trains_on_images(study, design):
             image_bytes = np.asarray(train[np.arange(1)]).nbytes
         _say(_disk(design, {name: len(split) for name, split in task.splits.items()}, image_bytes))

@@ -10,6 +10,7 @@ from idood.data import (
     diabetes,
     imdb,
     mimic,
+    pacs,
     pcam,
     wild_time,
     wilds_images,
@@ -18,7 +19,7 @@ from idood.data import (
 from idood.data.split import InputKind
 from idood.data.task import PinnedTask
 from idood.errors import InputError
-from idood.results.schema import HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
+from idood.results.schema import FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
 from idood.studies.colab_scale import colab_design
 from idood.studies.designs import Arm, Design, HeadDesign, MethodDesign, Study
 from idood.studies.experiments import Experiment
@@ -36,12 +37,14 @@ from idood.training.heads import HeadSettings
 from idood.training.methods import SELECTIVE
 
 PAPERS, RELATED, OWN = "paper's dataset", "related real data", "your own data"
+NAMED = "a dataset that the paper names, in an experiment of our own"
 DEFAULT_MODELS = {
     "images": "resnet50-probe",
     "text": "sentence-transformers/all-MiniLM-L6-v2-probe",
     "codes": "bag-of-embeddings",
     "numbers": "linear-probe",
 }
+LINEAR_RECIPE = replace(WILDS_RECIPE, epochs=10, weight_decay=0.0)  # As for the paper's heads.
 QUICK_ROWS: dict[str, Any] = {"train_rows": 192, "evaluation_rows": 192}
 
 
@@ -135,6 +138,17 @@ _REVIEWS = _method_scales(
     more=_ALL_VARIANTS,
 )
 
+_DOMAINS = _method_scales(
+    Arm(
+        model="resnet18",
+        source=RESNET18,
+        probe=True,
+        recipe=LINEAR_RECIPE,
+        methods=(*HEAD_METHODS, FRONT),
+        n_seeds=5,
+    )
+)
+
 
 _PCAM, _CREDENTIALED = "120 MB", "none, since the tables must be your own"
 _RESNET18 = ", and 47 MB for ResNet-18"
@@ -151,6 +165,7 @@ STUDIES = {
     ),
     "diabetes130": Study(diabetes.load, "codes", RELATED, "3 MB", _CODES),
     "pcam-drift": Study(pcam.drift, "images", RELATED, _PCAM + _RESNET18, _DRIFT),
+    "pacs": Study(pacs.load, "images", NAMED, "about 190 MB" + _RESNET18, _DOMAINS),
     "camelyon17": Study(
         wilds_images.camelyon17,
         "images",
@@ -323,15 +338,12 @@ def is_study_name(name: object) -> bool:
     return isinstance(name, str) and name in STUDIES | WILDS_STUDIES
 
 
-def default_arm(name: str, input_kind: InputKind, scale: str, n_train: int | None = None) -> Arm:
+def default_arm(name: str, input_kind: InputKind, scale: str) -> Arm:
     """For a model that a study does not list. Linear ones get the SGD of the paper's heads."""
     model, probe = name.removesuffix("-probe"), name.endswith("-probe")
     if probe or input_kind == "numbers":
-        recipe = replace(WILDS_RECIPE, epochs=10, weight_decay=0.0)
-        if input_kind == "numbers" and n_train:  # A few columns need some 100 steps an epoch.
-            recipe = replace(recipe, batch_size=min(max(n_train // 100, 2), recipe.batch_size))
         methods = HEAD_METHODS if probe else ("erm",)
-        arm = Arm(model=model, probe=probe, recipe=recipe, methods=methods, n_seeds=10)
+        arm = Arm(model=model, probe=probe, recipe=LINEAR_RECIPE, methods=methods, n_seeds=10)
     else:
         rate = 5e-5 if input_kind == "text" else 1e-4
         arm = _arm(model, ("erm",), seeds=3, epochs=5, batch=32, rate=rate)
@@ -340,8 +352,7 @@ def default_arm(name: str, input_kind: InputKind, scale: str, n_train: int | Non
 
 def own_study(task: PinnedTask) -> Study:
     """A user's own dataset."""
-    kind, n_train = task.input_kind, len(task.splits["train"])
-    arm = default_arm(DEFAULT_MODELS[kind], kind, "book", n_train)
+    arm = default_arm(DEFAULT_MODELS[task.input_kind], task.input_kind, "book")
     download = "none" if task.input_kind == "numbers" else "the pretrained models"
     study = Study(lambda progress: task, task.input_kind, OWN, download, _method_scales(arm))
     return _with_colab(task.title, study)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from idood.data.split import Split
 from idood.data.task import PinnedTask, Task
 from idood.errors import IdoodError, InputError
 from idood.local_disk import stored_or_local
@@ -23,11 +24,14 @@ from idood.training.models import MODELS, Model, fingerprint, model_named, weigh
 from idood.training.pretrained import Text
 
 
+def has_groups(split: Split) -> bool:
+    return split.domains is not None and len(np.unique(split.domains)) > 1
+
+
 def check_methods(design: MethodDesign, task: Task) -> None:
-    domains = task.splits["train"].domains
-    has_groups = domains is not None and len(np.unique(domains)) > 1
+    train = task.splits["train"]
     for method in design.methods:
-        if method in METHODS and METHODS[method].needs_domains and not has_groups:
+        if method in METHODS and METHODS[method].needs_domains and not has_groups(train):
             raise InputError(
                 f"{method} needs at least two groups in the training set. Name them with --group, "
                 "or leave the method out."

@@ -12,9 +12,10 @@ import pandas as pd
 import torch
 
 from idood.data.images import ImageFiles
+from idood.data.split import ALL
 from idood.data.task import PinnedTask, Task
 from idood.results.checksums import write_json
-from idood.results.folder import file_name
+from idood.results.folder import file_name, fold_name
 from idood.results.schema import FRONT
 from idood.studies.designs import Arm, HeadDesign, MethodDesign
 from idood.studies.experiments.frozen import Frozen
@@ -49,10 +50,21 @@ def backbones_of(design: HeadDesign, task: Task, from_files: list[FromFile]) -> 
 
 @dataclass(frozen=True)
 class JobBuilder:
-    """Makes the jobs that train on one `task`, whose images went through `preprocessing`."""
+    """Makes the jobs that train on one `task`, whose images went through `preprocessing`.
+
+    A task that is a fold has the name `held_out`, and takes its frozen features from any `pool`.
+    """
 
     task: PinnedTask
     preprocessing: Preprocessing
+    held_out: str | None = None
+    pool: PinnedTask | None = None
+
+    @classmethod
+    def for_folds(cls, task: PinnedTask, preprocessing: Preprocessing) -> list["JobBuilder"]:
+        """Folds share their features, unless the encoder is fitted to the training set."""
+        pool = task.pooled() if task.held_out and task.input_kind in ("images", "text") else None
+        return [cls(fold, preprocessing, name, pool) for name, fold in task.folds().items()]
 
     def head_jobs(
         self, design: HeadDesign, backbones: Sequence[Backbone], shares: Mapping[str, Any]
@@ -89,6 +101,7 @@ class JobBuilder:
     ) -> list[Job]:
         """Seed by seed, so that an unfinished run has every method. ERM scores `adjustments`."""
         trained, fronts = list[tuple[int, Job]](), list[tuple[int, Job]]()
+        prefix = "" if self.held_out is None else f"{fold_name(self.held_out)}-"
         for arm in design.arms:
             model = model_named(arm.encoder, self.task.input_kind)
             model = replace(model, fingerprint=fingerprints.get(arm.encoder))
@@ -96,7 +109,9 @@ class JobBuilder:
                 Probe(name, seed) for seed in range(arm.n_seeds) for name in arm.trained_methods
             ]
             runs += [Probe(FRONT, 0)] if FRONT in arm.methods else []
-            named = {f"{file_name(arm.name)}-{run.method}-seed-{run.seed}": run for run in runs}
+            named = {
+                f"{prefix}{file_name(arm.name)}-{run.method}-seed-{run.seed}": run for run in runs
+            }
             jobs = (self._probe_jobs if arm.probe else self._network_jobs)(
                 arm, model, named, adjustments
             )
@@ -194,7 +209,7 @@ class JobBuilder:
                 progress=place.progress,
             )
             hardware = describe(place.device, network.encoder.reduced_precision)
-            return [_part(rows, arm.name, _spent(arm.name, place.names[0], seconds, hardware))]
+            return [self._part(rows, arm.name, _spent(arm.name, place.names[0], seconds, hardware))]
 
         n_scored = sum(map(len, task.splits.values())) - len(train)
         per_epoch = {"training": recipe.steps_per_epoch(len(train)), "encoding": n_scored}
@@ -217,9 +232,9 @@ class JobBuilder:
         """Run `train` on the features of `backbone`, whose rows have the value `column`.
 
         A study of heads gives the backbone of each of its jobs, and takes features as they are.
-        Probes take them standardised.
+        Probes take them standardised, except for categories, where a rare one would be magnified.
         """
-        task, device = self.task, place.device
+        task, device = self.pool or self.task, place.device
         needed = [other for job, other in (backbone_of or {}).items() if job in place.others_left]
         # A lone worker serves stored backbones in one pass. It would keep other workers waiting.
         ready = [other for other in needed if isinstance(other, FromFile) and other != backbone]
@@ -228,9 +243,16 @@ class JobBuilder:
         )
         folder = cache.feature_folder(task, backbone)
         about: dict[str, Any] = {"features": folder.name}
-        features = {name: torch.from_numpy(part) for name, part in cached.arrays.items()}
-        if not backbone_of:
-            about["scaling"] = PROBE.summarise(cached.arrays["train"])
+        arrays = cached.arrays
+        if self.pool:
+            about["pooled"], splits = True, self.task.splits
+            arrays = {name: arrays[ALL][task.rows_of(split)] for name, split in splits.items()}
+        features = {name: torch.from_numpy(part) for name, part in arrays.items()}
+        has_categories = (
+            task.input_kind == "numbers" and np.asarray(task.trainable.inputs).dtype == object
+        )
+        if not backbone_of and not has_categories:
+            about["scaling"] = PROBE.summarise(arrays["train"])
             scaling = Standardised(**about["scaling"])
             features = {name: scaling.scale(part) for name, part in features.items()}
         if isinstance(backbone, Trained) and backbone.model:
@@ -247,7 +269,7 @@ class JobBuilder:
         for position, (name, rows) in enumerate(zip(place.names, outcomes, strict=True)):
             if isinstance(rows, pd.DataFrame):
                 own = _spent("heads" if backbone_of else owner, name, seconds, describe(device))
-                outcomes[position] = _part(rows, column, shared, own)
+                outcomes[position] = self._part(rows, column, shared, own)
         if backbone_of and backbone not in needed:
             cache.free_local_features(task, backbone)
         return outcomes
@@ -274,24 +296,25 @@ class JobBuilder:
         }
         if model and model.fingerprint and Path(model.name).is_dir():
             about["model_folder"] = str(Path(model.name).resolve())
-        kept = KeptModels(place.folder.models(column))
+        kept = KeptModels(place.folder.models(column, self.held_out))
         write_json(kept.about_file, about | more)
         return kept
 
     def _work(self, own: Work, backbone: Backbone, owner: str) -> Callable[[], Work]:
         """A job's `own` stages, after those of its features if they are not cached by then."""
-        task, model = self.task, backbone.identity()[0]
+        task, model = self.pool or self.task, backbone.identity()[0]
         shared = {Stage(owner, model, "encoding"): float(sum(map(len, task.splits.values())))}
         if isinstance(backbone, Trained):
             steps = backbone.recipe.steps_per_epoch(len(task.splits["train"]))
             shared[Stage(owner, model, "training")] = backbone.recipe.epochs * steps
         return lambda: own if cache.has_features(task, backbone) else {**shared, **own}
 
-
-def _part(rows: pd.DataFrame, column: object, *work: dict[str, object]) -> pd.DataFrame:
-    part = rows.assign(backbone=column)
-    part.attrs = {"work": list(work)}
-    return part
+    def _part(self, rows: pd.DataFrame, column: object, *work: dict[str, object]) -> pd.DataFrame:
+        part = rows.assign(backbone=column)
+        if self.held_out is not None:
+            part = part.assign(held_out=self.held_out)
+        part.attrs = {"work": list(work)}
+        return part
 
 
 def _spent(stage: str, key: str, seconds: float, hardware: str) -> dict[str, object]:

@@ -28,7 +28,7 @@ def load_task(study: Study, sizes: Sizes, fetch: Fetch, progress: bool) -> Pinne
     task = limited(
         study.load(progress=progress, **options), sizes.train_rows, sizes.evaluation_rows
     )
-    is_packed = isinstance(task.splits["train"].inputs, PackedImages)
+    is_packed = isinstance(task.trainable.inputs, PackedImages)
     return decoded(task, progress) if is_packed else task
 
 

@@ -1,20 +1,33 @@
 """From a request to its data and its jobs, and to the plan that a run folder keeps of those."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from idood.data import densenet_weights
 from idood.data.decoded import decoded
 from idood.data.images import ImageFiles
-from idood.data.split import METRICS
+from idood.data.split import ALL, METRICS, Split
 from idood.data.task import PinnedTask, Task
 from idood.data.wilds_files import Fetch
 from idood.errors import DownloadError, InputError
+from idood.results.checksums import read_table, write_table
 from idood.results.folder import RunFolder
 from idood.results.identity import stored_form
-from idood.results.schema import ADJUSTMENTS, FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_ORACLE
+from idood.results.schema import (
+    ADJUSTMENTS,
+    FOLDS,
+    FRONT,
+    HEAD_METHODS,
+    HELD_OUT,
+    LABEL_SHIFT,
+    LABEL_SHIFT_ORACLE,
+)
 from idood.studies import checks, loading
 from idood.studies.announce import announce, announce_disk
 from idood.studies.catalogue import OWN
@@ -70,8 +83,8 @@ def open_run(
     plan |= {"scores_duplicates": request.scores_duplicates} if study.basis == OWN else {}
     plan |= {"backbones_digest": [file.identity()[1] for file in from_files], **_describe(task)}
     folder.check_usable(plan)
-    if FRONT in design.methods:
-        check_can_fit(task.splits["ood"])
+    for fold in task.folds().values() if FRONT in design.methods else ():
+        check_can_fit(fold.splits["ood"])
     if progress:
         announce_disk(study, design, task)
     if loading.trains_on_images(study, design):
@@ -80,14 +93,16 @@ def open_run(
         if isinstance(split.inputs, ImageFiles):
             split.inputs.check_readable(progress)
 
-    builder = JobBuilder(task, study.preprocessing)
+    builders = JobBuilder.for_folds(task, study.preprocessing)
     if isinstance(design, HeadDesign):
         backbones = backbones_of(design, task, from_files)
         plan["head_jobs"] = _share_out_heads(design, len(backbones), _planned_heads(stored))
-        jobs = builder.head_jobs(design, backbones, plan["head_jobs"])
+        jobs = builders[0].head_jobs(design, backbones, plan["head_jobs"])
     else:
-        jobs = _plan_methods(plan, design, builder, folder, is_helper)
+        jobs = _plan_methods(plan, design, task, builders, folder, is_helper)
     folder.claim(plan | {"jobs": [job.name for job in jobs]})
+    if task.held_out and not is_helper and read_table(path / FOLDS) is None:
+        write_table(path / FOLDS, _list_folds(task))
     return Runner(folder, jobs, keep_models=request.keep_models, progress=progress), task
 
 
@@ -137,22 +152,29 @@ def _planned_heads(stored: Plan) -> Plan:
 
 
 def _plan_methods(
-    plan: Plan, design: MethodDesign, builder: JobBuilder, folder: RunFolder, is_helper: bool
+    plan: Plan,
+    design: MethodDesign,
+    task: PinnedTask,
+    builders: list[JobBuilder],
+    folder: RunFolder,
+    is_helper: bool,
 ) -> list[Job]:
     """The jobs of a study of methods. What they rest on is added to `plan`."""
-    task, stored = builder.task, folder.stored_plan()
-    checks.check_methods(design, task)
-    adjustments = _adjustments(design, task, stored)
+    first, stored = builders[0].task, folder.stored_plan()
+    for builder in builders:
+        checks.check_methods(design, builder.task)
+    adjustments = _adjustments(design, first, stored)
     plan["spare_methods"] = [name for name in adjustments if name not in design.methods]
     plan["oracle_prior"] = stored.get("oracle_prior", "training") if stored else "predicted"
     plan["fingerprints"] = stored.get("fingerprints", {})
     is_new = stored.get("settings") != plan["settings"]
     if not is_helper and (is_new or not folder.is_finished()):
-        plan["fingerprints"] = checks.check_models(design, task, folder, plan["fingerprints"])
+        plan["fingerprints"] = checks.check_models(design, first, folder, plan["fingerprints"])
     if is_new and plan["basis"] == OWN and task.input_kind == "text":
         for split, counts in checks.count_cut_texts(design, task).items():
             plan["splits"][split].setdefault("altered", {}).update(counts)
-    jobs = builder.method_jobs(design, adjustments, plan["fingerprints"])
+    by_fold = [each.method_jobs(design, adjustments, plan["fingerprints"]) for each in builders]
+    jobs = [job for alike in zip(*by_fold, strict=True) for job in alike]
     if plan["oracle_prior"] != "predicted" and LABEL_SHIFT_ORACLE in adjustments:  # noqa: SIM102
         if any("-erm-seed-" in job.name and folder.read_part(job.name) is None for job in jobs):
             raise InputError(
@@ -176,17 +198,37 @@ def _adjustments(design: MethodDesign, task: Task, stored: Plan) -> list[str]:
     return [name for name in ADJUSTMENTS if name in scored]
 
 
-def _describe(task: PinnedTask) -> Plan:
+def _describe_splits(given: Mapping[str, Split], *, with_majority: bool = False) -> Plan:
     splits: dict[str, Any] = {}
-    for name, split in task.splits.items():
+    for name, split in given.items():
         splits[name] = {"meaning": split.description, "size": len(split)}
-        if name != "train":
+        if with_majority:
+            splits[name]["majority"] = float(np.bincount(split.labels).max() / len(split))
+        if name not in ("train", ALL):
             splits[name]["metric"] = METRICS[split.metric] if split.is_labelled else "none"
         if split.groups:
             splits[name]["groups"] = {key: int(mask.sum()) for key, mask in split.groups.items()}
         if altered := {phrase: int(count) for phrase, count in split.altered.items() if count}:
             splits[name]["altered"] = altered
+    return splits
+
+
+def _describe(task: PinnedTask) -> Plan:
     about = {"data_digest": task.digest(), "title": task.title, "classes": list(task.classes)}
     form = {"data_form": task.form} if task.form else {}
     origin = {"origin": asdict(task.origin)} if task.origin else {}
-    return {**about, "splits": splits, **form, **origin}
+    folds = {
+        name: _describe_splits(fold, with_majority=True) for name, fold in task.held_out.items()
+    }
+    held_out = {HELD_OUT: folds} if folds else {}
+    return {**about, "splits": _describe_splits(task.splits), **held_out, **form, **origin}
+
+
+def _list_folds(task: Task) -> pd.DataFrame:
+    """A row for each example of each fold, with its position among the cached features."""
+    parts = [
+        {HELD_OUT: held_out, "split": name, "example": split.names, "position": task.rows_of(split)}
+        for held_out, fold in task.held_out.items()
+        for name, split in fold.items()
+    ]
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)

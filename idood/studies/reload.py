@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from idood.data.split import ALL
 from idood.data.task import PinnedTask, Task, limited, pin, read_task
 from idood.data.wilds_files import Fetch
 from idood.errors import InputError
 from idood.local_disk import stored_or_local
+from idood.results.checksums import read_table
 from idood.results.folder import RunFolder
-from idood.results.schema import ADJUSTMENTS, FRONT
+from idood.results.schema import ADJUSTMENTS, FOLDS, FRONT, HELD_OUT
 from idood.results.store import load_results, recorded_studies
 from idood.studies.catalogue import OWN, look_up
 from idood.studies.checks import check_same_files
@@ -60,17 +62,18 @@ def load_logits(
         True
     """
     found = _Checkpoint.of(folder, row)
-    if split not in found.plan["splits"]:
-        raise InputError(f"There is no split {split!r}. Use {', '.join(found.plan['splits'])}.")
+    splits = found.plan[HELD_OUT][found.held_out] if found.held_out else found.plan["splits"]
+    if split not in splits:
+        raise InputError(f"There is no split {split!r}. Use {', '.join(splits)}.")
     logits_file = found.kept.logits_file(found.method, found.seed, found.epoch)
     if stored_or_local(logits_file).exists() and split != "train":
         return read_kept(logits_file)[split] + found.linear["offset"]
-    cache, fingerprint = found.about.get("features"), found.about.get("fingerprint")
-    if cache and (features := read_features(cache, split, fingerprint)) is not None:
+    if (features := found.cached_features(split)) is not None:
         classifier = found.classifier(Encoder())
     else:
         classifier = found.classifier(found.encoder())
-        inputs = classifier.encoder.prepare(_task_of(found.plan, task).splits[split].inputs)
+        fold = _task_of(found.plan, task).folds()[found.held_out]
+        inputs = classifier.encoder.prepare(fold.splits[split].inputs)
         features = encode(classifier.encoder, inputs, device=pick_device(), label=split)
     with torch.no_grad():
         return classifier.logits_of_features(torch.from_numpy(features)).numpy()
@@ -88,8 +91,8 @@ def load_classifier(folder: str | os.PathLike[str], row: Row) -> Classifier:
 
     Returns:
         A module that takes a batch of raw inputs, and gives logits in the order of its `classes`.
-        Its `predict` gives labels, of the type that the training labels had. Inputs are rows of
-        numbers, texts, or images or their paths, which it preprocesses as training did.
+        Its `predict` gives labels, of the type that the training labels had. Inputs are a
+        table's rows, texts, or images or their paths, which it preprocesses as training did.
 
     Example:
         >>> import numpy as np
@@ -117,6 +120,7 @@ class _Checkpoint:
     seed: int
     head: int
     epoch: int
+    held_out: str | None
 
     @classmethod
     def of(cls, folder: str | os.PathLike[str], row: Row) -> "_Checkpoint":
@@ -126,13 +130,14 @@ class _Checkpoint:
                 "and give that run's folder."
             )
         run = RunFolder(Path(folder).expanduser())
-        plan, (backbone, method, seed, head, epoch) = run.plan(), _keys(run, row)
+        plan = run.plan()
+        backbone, method, seed, head, epoch, held_out = _keys(run, row, plan.get(HELD_OUT, {}))
         if method.partition("-")[0] == FRONT:
             raise InputError(
                 "A row of the front is a reference to compare with, and no model to use: it pools "
                 "heads that were fitted with OOD labels. Choose a row of another method."
             )
-        kept = KeptModels(run.models(backbone))
+        kept = KeptModels(run.models(backbone, held_out))
         file = kept.linear_file(method, seed, epoch)
         linear = read_kept(file) if stored_or_local(file).exists() else None
         if linear is None or not 0 <= head < len(linear["weight"]):
@@ -143,7 +148,19 @@ class _Checkpoint:
                 "study into another folder."
             )
         trained = "erm" if method in ADJUSTMENTS else method
-        return cls(run, plan, kept, read_kept(kept.about_file), linear, trained, seed, head, epoch)
+        about = read_kept(kept.about_file)
+        return cls(run, plan, kept, about, linear, trained, seed, head, epoch, held_out)
+
+    def cached_features(self, split: str) -> np.ndarray | None:
+        key, fingerprint = self.about.get("features"), self.about.get("fingerprint")
+        if not key or not self.about.get("pooled"):
+            return read_features(key, split, fingerprint) if key else None
+        features, folds = read_features(key, ALL, fingerprint), read_table(self.run.path / FOLDS)
+        if features is None or folds is None:
+            return None
+        return features[
+            folds["position"][folds[HELD_OUT].eq(self.held_out) & folds["split"].eq(split)]
+        ]
 
     def classifier(self, encoder: Encoder) -> Classifier:
         scaling = self.about.get("scaling")
@@ -185,7 +202,9 @@ class _Checkpoint:
 
     def _with_weights(self, encoder: Encoder, file: Path) -> Encoder:
         if not stored_or_local(file).exists():
-            epochs = self.run.kept_epochs(self.kept.folder.name, self.method, self.seed)
+            epochs = self.run.kept_epochs(
+                self.kept.folder.name, self.method, self.seed, self.held_out
+            )
             raise InputError(
                 f"{file} was not kept. Of a fine-tuned run, only the epochs that a selection rule "
                 f"picks are, which here are {epochs}. Choose one of those."
@@ -197,7 +216,9 @@ class _Checkpoint:
         return encoder
 
 
-def _keys(run: RunFolder, row: Any) -> tuple[str, str, int, int, int]:
+def _keys(
+    run: RunFolder, row: Any, folds: Mapping[str, Any]
+) -> tuple[str, str, int, int, int, str | None]:
     if isinstance(row, int | np.integer):
         table = load_results(run.path, partial=True)
         if not -len(table) <= row < len(table):
@@ -210,7 +231,10 @@ def _keys(run: RunFolder, row: Any) -> tuple[str, str, int, int, int]:
     if not isinstance(row, pd.Series | Mapping) or any(key not in row for key in _KEYS):
         raise InputError(f"Give one row of the table, with its {', '.join(_KEYS)}, or its number.")
     backbone, method, seed, head, epoch = (row[key] for key in _KEYS)
-    return str(backbone), method, int(seed), int(head), int(epoch)
+    held_out = str(row.get(HELD_OUT)) if folds else None
+    if held_out is not None and held_out not in folds:
+        raise InputError(f"Give the row's {HELD_OUT} too, which is one of {list(folds)}.")
+    return str(backbone), method, int(seed), int(head), int(epoch), held_out
 
 
 def _task_of(plan: dict[str, Any], given: Task | None) -> PinnedTask:

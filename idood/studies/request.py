@@ -11,8 +11,10 @@ from idood.errors import InputError
 from idood.results.folder import command_line
 from idood.results.schema import ADJUSTMENTS, FRONT, HEAD_METHODS
 from idood.settings import Settings, flag
-from idood.studies.catalogue import default_arm, look_up
+from idood.studies.catalogue import LINEAR_RECIPE, default_arm, look_up
+from idood.studies.checks import has_groups
 from idood.studies.designs import Arm, Design, HeadDesign, MethodDesign, Study
+from idood.training.fit import Recipe
 from idood.training.heads import HeadSettings
 from idood.training.methods import METHODS
 from idood.training.models import PRETRAINED_FOR
@@ -21,7 +23,7 @@ _TRAINING_SETTINGS = ("epochs", "learning_rate", "batch_size")
 _DIVERSITY_SETTINGS = ("n_heads", "diversity_weight", "similarity")
 _NEED_A_FROZEN_MODEL = {"diverse": "Diverse heads need", FRONT: "The front needs"}
 # Diverse heads are pushed towards orthogonal weights, so on few features most are left with noise.
-MIN_FEATURES_PER_HEAD = 4
+MIN_COLUMNS_FOR_DIVERSE = 4 * HeadSettings.n_heads
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,7 @@ class Request:
         elif stored and stored_arms and stored.get("command") == self.command():
             design = MethodDesign.from_stored(stored["settings"])  # The study's may have changed.
         else:
-            had_diverse = any("diverse" in arm["methods"] for arm in stored_arms)
-            design = self._changed_arms(study, design, had_diverse or self._suits_diverse_heads())
+            design = self._changed_arms(study, design, stored_arms)
         if not (isinstance(design, HeadDesign) and design.backbone):
             self._refuse(["backbones", "n_backbones"], "uses no DenseNet backbones")
         if "diverse" not in design.methods:
@@ -68,15 +69,25 @@ class Request:
 
     def _methods(self, own: Sequence[str]) -> Sequence[str]:
         """The methods to train in the place of a study's `own`. The front alone adds to those."""
-        return [*own, FRONT] if self.settings.methods == [FRONT] else self.settings.methods or own
+        asked = self.settings.methods
+        return list(dict.fromkeys([*own, FRONT])) if asked == [FRONT] else asked or own
 
-    def _suits_diverse_heads(self) -> bool:
-        """Whether they are a default method. Giving one of their settings asks for them."""
-        if isinstance(self.study, str) or self.study.input_kind != "numbers":
-            return True
-        n_features = np.shape(self.study.splits["train"].inputs)[1]
-        is_wide = n_features >= MIN_FEATURES_PER_HEAD * HeadSettings.n_heads
-        return is_wide or bool(self.settings.given(_DIVERSITY_SETTINGS))
+    def _for_table(self, arm: Arm, task: PinnedTask, stored_arms: list[dict[str, Any]]) -> Arm:
+        """The defaults for a user's table. A run that has begun keeps its rate and its methods."""
+        trains = [fold.splits["train"] for fold in task.folds().values()]
+        n_columns, methods = np.shape(trains[0].inputs)[1], arm.methods
+        is_asked = self.settings.given(_DIVERSITY_SETTINGS) or any(
+            "diverse" in begun["methods"] for begun in stored_arms
+        )
+        if "diverse" in methods and n_columns < MIN_COLUMNS_FOR_DIVERSE and not is_asked:
+            methods = ("erm", "class-balanced") if task.held_out else ("erm",)
+            if task.held_out and all(map(has_groups, trains)):
+                methods += ("group-balanced",)
+        recipe = _table_recipe(arm.recipe, min(map(len, trains)), n_columns)
+        usual_rate = LINEAR_RECIPE.learning_rate  # Up to release 02e49e4, every table had it.
+        if any(begun["recipe"]["learning_rate"] == usual_rate for begun in stored_arms):
+            recipe = replace(recipe, learning_rate=usual_rate)
+        return replace(arm, recipe=recipe, methods=methods)
 
     def _keeps_backbones(self, study: Study, design: HeadDesign) -> bool:
         if design.experiment:
@@ -103,29 +114,31 @@ class Request:
             **given(["n_seeds", "n_backbones"]),
         )
 
-    def _changed_arms(self, study: Study, design: Design, with_diverse: bool) -> MethodDesign:
+    def _changed_arms(
+        self, study: Study, design: Design, stored_arms: list[dict[str, Any]]
+    ) -> MethodDesign:
         listed = {arm.name: arm for arm in design.arms} if isinstance(design, MethodDesign) else {}
         names = self.settings.models or listed or [f"{PRETRAINED_FOR[study.input_kind].name}-probe"]
-        n_train = None if isinstance(self.study, str) else len(self.study.splits["train"])
         arms = [
-            listed.get(name) or default_arm(name, study.input_kind, self.scale, n_train)
-            for name in names
+            listed.get(name) or default_arm(name, study.input_kind, self.scale) for name in names
         ]
+        if not isinstance(self.study, str) and study.input_kind == "numbers":
+            arms = [self._for_table(arm, self.study, stored_arms) for arm in arms]
         for method, needs in _NEED_A_FROZEN_MODEL.items():
             if method in (self.settings.methods or ()) and not any(arm.probe for arm in arms):
                 raise InputError(
                     f"{needs} a frozen model. Add one, as in --model {arms[0].model}-probe."
                 )
         return MethodDesign(
-            arms=tuple(self._changed_arm(arm, with_diverse) for arm in arms),
+            arms=tuple(map(self._changed_arm, arms)),
             train_rows=design.train_rows,
             evaluation_rows=design.evaluation_rows,
         )
 
-    def _changed_arm(self, arm: Arm, with_diverse: bool) -> Arm:
+    def _changed_arm(self, arm: Arm) -> Arm:
         given = self.settings.given
         recipe = replace(arm.recipe, **given(_TRAINING_SETTINGS))
-        asked = self._methods([name for name in arm.methods if with_diverse or name != "diverse"])
+        asked = self._methods(arm.methods)
         methods = [name for name in asked if arm.probe or name not in _NEED_A_FROZEN_MODEL]
         if "erm" not in methods and set(methods) & set(ADJUSTMENTS):
             methods.insert(0, "erm")  # They adjust its logits.
@@ -138,6 +151,8 @@ class Request:
         heads = None
         if "diverse" in methods:
             training = {name: getattr(recipe, name) for name in _TRAINING_SETTINGS}
+            if not given(["learning_rate"]):  # A small table's rate can make them diverge.
+                training["learning_rate"] = min(recipe.learning_rate, HeadSettings.learning_rate)
             heads = HeadSettings(**training, **given(_DIVERSITY_SETTINGS))
         return replace(
             arm, recipe=recipe, methods=tuple(methods), heads=heads, **given(["n_seeds"])
@@ -161,3 +176,15 @@ class Request:
             for item in value if isinstance(value, list) else [value]:
                 words += [] if item is None else [flag(name), str(item)]
         return command_line(words if self.keep_models else [*words, "--no-keep-models"])
+
+
+def _table_recipe(recipe: Recipe, n_rows: int, n_columns: int) -> Recipe:
+    """Few rows need small batches and long steps, or SGD ends far from the optimum.
+
+    The steps of an epoch add up to a rate of 0.3. One step moves a logit in proportion to the
+    number of columns, which caps the rate, so that a wide table keeps the usual one.
+    """
+    recipe = replace(recipe, batch_size=min(max(n_rows // 100, 2), recipe.batch_size))
+    cap = recipe.learning_rate * MIN_COLUMNS_FOR_DIVERSE / n_columns
+    rate = max(recipe.learning_rate, min(0.3 / recipe.steps_per_epoch(n_rows), cap))
+    return replace(recipe, learning_rate=float(f"{rate:.2g}"))

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from idood.data.task import PinnedTask, Task, pin, read_task
 from idood.errors import InputError, JobError
 from idood.results.folder import RunFolder, default_folder
-from idood.results.schema import FRONT, note_splits
+from idood.results.schema import FRONT, HELD_OUT, note_run
 from idood.results.store import load_metadata, load_results, save_results
 from idood.settings import HELP, TYPES, Settings, declare_keywords
 from idood.studies.catalogue import OWN, is_study_name
@@ -105,13 +105,17 @@ def run_study(
     table, metadata = runner.folder.assemble()
     is_whole = "partial" not in metadata  # Or else another command has extended the run meanwhile.
     if is_whole and (left or not runner.folder.is_finished() or load_metadata(path) != metadata):
-        save_results(path, note_splits(table, metadata["splits"], metadata["classes"]), metadata)
+        save_results(path, note_run(table, metadata), metadata)
     table = load_results(path, partial=True)
     is_untried = metadata["basis"] == OWN or changes.given()
     # An experiment's rows include picks, and models that are poor on purpose.
     if scale != "quick" and is_untried and "experiment" not in metadata["settings"]:
         trained = table[table["method"] != FRONT]
-        warn_if_untrained(trained, task, "Try more epochs, another rate or another model")
+        for name, fold in task.folds().items():
+            rows = trained if name is None else trained[trained[HELD_OUT] == name]
+            start = "Try" if name is None else f"That is with {name!r} held out. Try"
+            if len(rows):
+                warn_if_untrained(rows, fold, f"{start} more epochs, another rate or another model")
         warn_if_still_learning(trained)
     table.attrs["idood"]["folder"] = str(path)
     return table

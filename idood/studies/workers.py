@@ -126,7 +126,7 @@ def _remote_job(
         _REMOTE_RUNNER[sign].run(job, pick_device(device))
         if (rows := folder.read_part(job)) is None:
             raise JobError(folder.failure(job))
-        kept = KeptModels(folder.models(rows["backbone"].iloc[0]))
+        kept = KeptModels(folder.models(rows["backbone"].iloc[0], rows.iloc[0].get("held_out")))
         files = [] if _shares_disk(sign) else kept.files_of(rows)
         return rows, {file.relative_to(folder.path).as_posix(): file.read_bytes() for file in files}
 

@@ -144,7 +144,7 @@ class Pretrained:
     def encoder(
         self, task: Task, folder: Path, device: torch.device, progress: bool
     ) -> tuple[Encoder, float]:
-        return self.model.encoder_for(task.splits["train"].inputs), 0.0
+        return self.model.encoder_for(task.trainable.inputs), 0.0
 
     def own_weights(self, folder: Path) -> None:
         return None

@@ -1,7 +1,7 @@
 """A trained model as a module that takes raw inputs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,11 @@ from torch import Tensor, nn
 
 from idood.data.images import central_square
 from idood.data.own.arrays import as_features
+from idood.data.own.columns import read_cells
 from idood.errors import InputError
+from idood.reading.columns import Columns
 from idood.training.encoders import Encoder, Pixels, Standardised
+from idood.training.tabular import Tabular
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +64,15 @@ class Classifier(nn.Module):
     def forward(self, inputs: Any) -> Tensor:
         """`inputs` are rows of numbers, a list of texts, or images: paths, PIL images or uint8.
 
-        A single text or image is a batch of one.
+        If it was trained on a table, they may be a DataFrame, or dictionaries by column. A single
+        text, image, dictionary or row of a DataFrame is a batch of one.
         """
-        if isinstance(inputs, str | os.PathLike | Image.Image):
+        if isinstance(inputs, str | os.PathLike | Image.Image | Mapping):
             inputs = [inputs]
+        if isinstance(inputs, pd.Series) and self._is_row(inputs):
+            inputs = [inputs.to_dict()]
+        if isinstance(inputs, list) and inputs and isinstance(inputs[0], Mapping):
+            inputs = pd.DataFrame(inputs)
         return self.logits_of_features(self.encoder(self._batch(inputs)))
 
     def logits_of_features(self, features: Tensor) -> Tensor:
@@ -75,17 +83,32 @@ class Classifier(nn.Module):
         """The label of each example, in the type that the training labels had."""
         return [self.classes[number] for number in self(inputs).argmax(dim=1)]
 
+    def _is_row(self, values: pd.Series) -> bool:
+        """Or else it is a column of texts or paths."""
+        return isinstance(self.encoder, Tabular) or values.index.isin(self.input_columns).any()
+
     def _batch(self, inputs: Any) -> Tensor:
-        if isinstance(inputs, pd.DataFrame) and self.input_columns:
+        if is_table := isinstance(inputs, pd.DataFrame) and bool(self.input_columns):
             inputs = self._in_training_order(inputs)
         if isinstance(self.encoder, Pixels):
             inputs = inputs.iloc[:, 0] if isinstance(inputs, pd.DataFrame) else inputs
             batch = self._images(inputs)
-        elif type(self.encoder) in (Encoder, Standardised):
+        elif isinstance(self.encoder, Tabular) and (is_table or self.encoder.categories):
+            batch = self._cells(self.encoder, inputs)
+        elif type(self.encoder) in (Encoder, Standardised, Tabular):
             batch = self._numbers(inputs)
         else:
             batch = torch.from_numpy(np.asarray(self.encoder.prepare(self._texts(inputs))))
         return batch.to(self.linear.weight.device)
+
+    def _cells(self, encoder: Tabular, table: Any) -> Tensor:
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(
+                f"Give a DataFrame, a row of one, or a dictionary, with {self.input_columns}."
+            )
+        columns = Columns(table.reset_index(drop=True))
+        cells = read_cells(columns, columns.names, encoder.are_categories.tolist())
+        return torch.from_numpy(np.asarray(encoder.prepare(cells)))
 
     def _in_training_order(self, table: pd.DataFrame) -> pd.DataFrame:
         table = table.rename(columns=str)

@@ -17,6 +17,7 @@ from idood.data.split import InputKind, Inputs
 from idood.errors import InputError
 from idood.training import encoders, pretrained
 from idood.training.encoders import Bag, Encoder, Pixels, Standardised
+from idood.training.tabular import Tabular
 
 RESNET = "timm/resnet50.a1_in1k"
 BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -99,7 +100,7 @@ _MODELS = [
     ),
     Model("yearbook-cnn", "images", encoders.yearbook_cnn),
     Model("bag-of-embeddings", "codes", Bag, Bag.summarise),
-    Model("linear", "numbers", Standardised, Standardised.summarise, "each column by itself"),
+    Model("linear", "numbers", Tabular, Tabular.summarise, "each column by itself"),
 ]
 MODELS = {model.name: model for model in _MODELS}
 # For a network's features, which share one scale. The floor keeps a feature that is all but

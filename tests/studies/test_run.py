@@ -197,7 +197,8 @@ def test_each_of_the_papers_studies_trains_what_a_recorded_one_does(scale):
 
     related = [trained(one) for one in catalogue.STUDIES.values() if one.basis == catalogue.RELATED]
     others = [name for name, study in catalogue.STUDIES.items() if trained(study) not in related]
-    assert set(others) <= {"yearbook", "camelyon17-front"}  # They differ in a model, and in seeds.
+    # The first two differ in a model and in seeds, and the last is recorded itself.
+    assert set(others) <= {"yearbook", "camelyon17-front", "pacs"}
 
 
 @pytest.mark.filterwarnings("ignore:Training may have")

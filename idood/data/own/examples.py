@@ -57,7 +57,7 @@ def our_split_names(theirs: Iterable[str], mapping: Mapping[str, str]) -> dict[s
         if not re.fullmatch(r"train|id|ood(_\w+)?", new):
             raise InputError(
                 f"The split {name!r} is none of {SPLIT_NAMES}. {remedy} To leave it out, map it to "
-                "nothing."
+                "nothing. If it is a domain, give --hold-out each, and for a table --domain."
             )
         if new.startswith("ood_") and new.split("_")[-1] in _SCORE_WORDS:
             raise InputError(f"The split {new!r} is named like one of the scores. {remedy}")

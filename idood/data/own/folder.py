@@ -1,4 +1,4 @@
-"""Images laid out as SPLIT/CLASS/FILE."""
+"""Images laid out as SPLIT/CLASS/FILE or DOMAIN/CLASS/FILE."""
 
 import os
 import warnings
@@ -8,29 +8,37 @@ from typing import Any
 import numpy as np
 
 from idood.data.images import IMAGE_SUFFIXES, ImageFiles
+from idood.data.own.domains import default_title, make_folds
 from idood.data.own.examples import Examples, Origin, make_splits, our_split_names
 from idood.data.own.labels import as_categories
 from idood.errors import InputError
 
 
 def read_folder(
-    path: str | os.PathLike[str], split_names: dict[str, str], image_size: int, title: str | None
+    path: str | os.PathLike[str],
+    split_names: dict[str, str],
+    hold_out: list[str],
+    image_size: int,
+    title: str | None,
 ) -> dict[str, Any]:
     root = Path(path).expanduser().resolve()
     if not root.is_dir():
         raise InputError(f"{path} is not a folder. Give one that holds SPLIT/CLASS/IMAGE.")
     folders = sorted(item.name for item in root.iterdir() if item.is_dir())
-    ours = our_split_names(filter(_is_visible, folders), split_names)
-    given = {
-        split: read_class_folders(root, [name for name in ours if ours[name] == split], image_size)
-        for split in dict.fromkeys(ours.values())
-    }
-    origin = Origin(str(root), {"split_names": split_names, "image_size": image_size})
-    return make_splits(given) | {
-        "title": title or root.name,
-        "input_kind": "images",
-        "origin": origin,
-    }
+    folders = list(filter(_is_visible, folders))
+    options: dict[str, Any] = {"split_names": split_names, "image_size": image_size}
+    if hold_out:
+        examples = read_class_folders(root, folders, image_size)
+        domains = np.array([name.partition("/")[0] for name in examples.names], object)
+        fields, options["hold_out"] = make_folds(examples, domains, hold_out), hold_out
+    else:
+        ours, given = our_split_names(folders, split_names), {}
+        for split in dict.fromkeys(ours.values()):
+            theirs = [name for name in ours if ours[name] == split]
+            given[split] = read_class_folders(root, theirs, image_size)
+        fields = make_splits(given)
+    title = title or default_title(root.name, hold_out)
+    return fields | {"title": title, "input_kind": "images", "origin": Origin(str(root), options)}
 
 
 def read_class_folders(root: Path, folders: list[str], image_size: int) -> Examples:

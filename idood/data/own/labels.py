@@ -12,6 +12,8 @@ from idood.errors import InputError
 
 # How databases, spreadsheets and Python write a missing label. "None" is too common a class.
 MISSING_LABELS = ("", "n/a", "#n/a", "<na>", "nan", "null")
+# R and the UCI repository write these too. In a DataFrame, they can be classes.
+MISSING_IN_FILES = (*MISSING_LABELS, "na", "?")
 
 
 def parse_cells(column: pd.Series, missing: Collection[str]) -> np.ndarray:

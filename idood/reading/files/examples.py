@@ -93,7 +93,7 @@ def _below_header(path: Path, rows: Iterator[list[str]], needed: tuple[str, ...]
     if position is None:
         raise InputError(
             f"{path} has no row of column names with {listing(needed)}. Its first row has "
-            f"{listing(above[0] if above else [])}. Check --label and --split."
+            f"{listing(above[0] if above else [])}. Check --label, and --split or --domain."
         )
     header, examples = above[position], [*above[position + 1 :], *rows]
     if header[0].strip() and {len(row) for row in examples} == {len(header) + 1}:
