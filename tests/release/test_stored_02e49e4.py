@@ -74,7 +74,8 @@ def test_an_unfinished_run_resumes_on_its_cached_features(name, left, epochs, ex
 
 @pytest.mark.parametrize("name", ["heads", "methods", "probes", "texts"])
 def test_a_new_run_has_the_same_jobs_and_results(name):
-    table, whole = written.run(name, "new"), stored_table(name)
+    rate = {"learning_rate": 0.001} if name == "probes" else {}  # A small table's has risen.
+    table, whole = written.run(name, "new", **rate), stored_table(name)
     pd.testing.assert_frame_equal(table[list(whole)], whole, atol=1e-5)
     new, old = (json.loads(Path(run, "run.json").read_text()) for run in ("new", f"runs/{name}"))
     for key in ("jobs", "settings", "data_digest"):
