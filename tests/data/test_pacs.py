@@ -37,3 +37,14 @@ def test_the_study_verifies_its_images_and_holds_out_each_domain(tmp_path, monke
     path.write_bytes(b"")
     with pytest.raises(DataError, match="An image in .* is damaged"):
         pacs.load(progress=False)
+
+
+def test_the_record_has_every_image_and_model():
+    table, metadata = idood.load_results("pacs"), idood.load_metadata("pacs")
+    for domain, size in zip(DOMAINS, [2048, 2344, 1670, 3929], strict=True):
+        sizes = {name: split["size"] for name, split in metadata["held_out"][domain].items()}
+        assert sum(sizes.values()) == 9991 and sizes["ood"] + sizes["ood_val"] == size
+    counts = table.groupby(["held_out", "method"]).size().unstack()
+    assert counts[["erm", "diverse", "front"]].to_numpy().tolist() == [[50, 1200, 12]] * 5
+    right = table["ood_acc"] * table["n_ood"]
+    np.testing.assert_allclose(right, right.round())

@@ -225,6 +225,7 @@ def test_a_folder_of_domains(styles, tmp_path, monkeypatch, model):
             paths = [styles / name for name in task.held_out[row["held_out"]]["id"].names]
             logits = idood.load_classifier(run, row)(paths).detach()
             np.testing.assert_allclose(idood.load_logits(run, row, "id"), logits, atol=1e-4)
+        assert idood.audit(run).n_panels == len(task.held_out)
     if model.endswith("-probe"):  # Each image is encoded once, for all four folds of both runs.
         assert sorted(encoded) == sorted(task.splits["all"].names) and len(encoded) == 30
 
@@ -255,7 +256,7 @@ def test_four_hospitals_score_as_with_scikit_learn(real_data, tmp_path):
     heart.to_csv(tmp_path / "heart.csv", index=False, na_rep="?")
 
     task = idood.Task.from_table(tmp_path / "heart.csv", label="sick", domain="hospital")
-    table = idood.run_study(task, out=tmp_path / "run", n_seeds=3, workers=1, progress=False)
+    table = idood.run_study(task, out=tmp_path / "run", methods="erm", workers=1, progress=False)
     ours = table.query("method == 'erm' and epoch == 10").groupby("held_out")
     folds, gaps = pd.read_parquet(tmp_path / "run/held_out.parquet"), []
     numbers = [name for name in names[:-1] if name not in categories]
@@ -265,4 +266,4 @@ def test_four_hospitals_score_as_with_scikit_learn(real_data, tmp_path):
         peer.fit(splits["train"], splits["train"]["sick"])
         theirs = [peer.score(splits[name], splits[name]["sick"]) for name in ("id", "ood")]
         gaps.append(ours[["id_acc", "ood_acc"]].mean().loc[hospital] - theirs)
-    assert len(gaps) == 4 and np.abs(gaps).max() < 0.04 and np.abs(np.mean(gaps, 0)).max() < 0.02
+    assert len(gaps) == 4 and np.abs(gaps).max() < 0.025

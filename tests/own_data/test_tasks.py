@@ -29,9 +29,12 @@ TEXTS = ['He said "no", twice', "two\nlines; and\ta tab", "NA", "mean", "1,5", "
 
 
 @pytest.mark.parametrize("form", [*SAVERS, "xlsx"])
-@pytest.mark.parametrize("kind", ["numbers", "text"])
+@pytest.mark.parametrize("kind", ["numbers", "mixed", "text"])
 def test_a_file_gives_what_its_dataframe_gives(patients, tmp_path, form, kind):
     table = patients.round(5).assign(ward=patients["ward"].map({"a": 10, "b": 9, "c": 2}))
+    if kind == "mixed":
+        table["income"] = table["income"].mask(table.index % 7 == 0)
+        table["diet"] = np.resize(["None", "crème, fraîche", None, "1"], len(table))
     if kind == "text":
         notes = [f"Note {number}: {text}" for number in range(200) for text in TEXTS]
         table = table[["ward", "site", "part"]].assign(note=[*TEXTS, *notes][: len(table)])
@@ -40,10 +43,10 @@ def test_a_file_gives_what_its_dataframe_gives(patients, tmp_path, form, kind):
     else:
         (tmp_path / "data").write_bytes(SAVERS[form](table))
     found = idood.Task.from_table(tmp_path / "data", label="Ward", split="part", group="site")
-    assert (found.classes, found.input_kind) == (("2", "9", "10"), kind)
+    assert (found.classes, found.input_kind) == (("2", "9", "10"), kind.replace("mixed", "numbers"))
     for name, split in idood.Task.from_table(table, **COLUMNS).splits.items():
         assert found.splits[name].labels.tolist() == split.labels.tolist()
-        assert found.splits[name].inputs.tolist() == split.inputs.tolist()
+        assert repr(found.splits[name].inputs.tolist()) == repr(split.inputs.tolist())
         np.testing.assert_equal(found.splits[name].groups, split.groups)
 
 
