@@ -37,7 +37,7 @@ def recorded_models() -> dict[str, Any]:
     for study in sorted(recorded_studies(), key=lambda name: name != "pcam"):
         metadata = idood.load_metadata(study)
         if "experiment" in metadata["settings"] or "held_out" in metadata:
-            continue  # Its rows make sense only with its own columns, which its chapter shows.
+            continue  # Its rows make sense only with its own columns, which the explorer lacks.
         table = _with_picks(without_oracle(idood.load_results(study))).round(6)
         caption = f"Rests on: {metadata['basis']} ({source_of(metadata)})."
         studies[study] = {

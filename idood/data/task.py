@@ -329,13 +329,13 @@ def pin(
     state = hashlib.sha256(repr((task.input_kind, task.input_columns, task.classes)).encode())
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
-    splits, messages, held_out = dict(task.splits), list[str](), {}
+    splits, messages, held_out = dict(task.splits), list[str](), dict(task.held_out)
     if not keep_duplicates and not task.held_out:
         splits, messages = _to_score(task, hashes, progress)
     for name, fold in task.held_out.items():
         own = {key: [hashes[ALL][row] for row in task.rows_of(part)] for key, part in fold.items()}
         try:
-            held_out[name], found = _to_score(task.fold(name), own, progress and not held_out)
+            held_out[name], found = _to_score(task.fold(name), own, progress)
         except InputError as error:
             raise InputError(f"With {name!r} held out: {error}") from error
         messages += [f"With {name!r} held out, {message}" for message in found]

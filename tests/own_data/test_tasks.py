@@ -46,7 +46,7 @@ def test_a_file_gives_what_its_dataframe_gives(patients, tmp_path, form, kind):
     assert (found.classes, found.input_kind) == (("2", "9", "10"), kind.replace("mixed", "numbers"))
     for name, split in idood.Task.from_table(table, **COLUMNS).splits.items():
         assert found.splits[name].labels.tolist() == split.labels.tolist()
-        assert repr(found.splits[name].inputs.tolist()) == repr(split.inputs.tolist())
+        assert pd.DataFrame(found.splits[name].inputs).equals(pd.DataFrame(split.inputs))
         np.testing.assert_equal(found.splits[name].groups, split.groups)
 
 
