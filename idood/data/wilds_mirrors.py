@@ -45,7 +45,7 @@ class Mirror:
             fetched = hf_hub_download(filename=file, local_dir=folder / ".hub", **where)
             Path(fetched).replace(path)
 
-        where = self.location | {"endpoint": ENDPOINT}
+        where: dict[str, Any] = self.location | {"endpoint": ENDPOINT}
         url = hf_hub_url(filename=file, **where)
         return download(url, target, checksum=sha256, resumable=transfer, remedy="")
 
