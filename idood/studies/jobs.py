@@ -235,12 +235,7 @@ class JobBuilder:
         Probes take them standardised, except for categories, where a rare one would be magnified.
         """
         task, device = self.pool or self.task, place.device
-        needed = [other for job, other in (backbone_of or {}).items() if job in place.others_left]
-        # A lone worker serves stored backbones in one pass. It would keep other workers waiting.
-        ready = [other for other in needed if isinstance(other, FromFile) and other != backbone]
-        cached = cache.cached_features(
-            task, backbone, device=device, progress=place.progress, others=ready * place.is_alone
-        )
+        cached = cache.cached_features(task, backbone, device=device, progress=place.progress)
         folder = cache.feature_folder(task, backbone)
         about: dict[str, Any] = {"features": folder.name}
         arrays = cached.arrays
@@ -270,7 +265,7 @@ class JobBuilder:
             if isinstance(rows, pd.DataFrame):
                 own = _spent("heads" if backbone_of else owner, name, seconds, describe(device))
                 outcomes[position] = self._part(rows, column, shared, own)
-        if backbone_of and backbone not in needed:
+        if backbone_of and backbone not in map(backbone_of.get, place.others_left):
             cache.free_local_features(task, backbone)
         return outcomes
 

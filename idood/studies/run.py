@@ -97,7 +97,6 @@ def run_study(
             if client:
                 work_on_dask(client, request, runner, str(device), update)
             else:
-                runner.is_alone = n_workers == 1
                 with helpers(request, path, devices[1:n_workers]):
                     runner.work(pick_device(devices[0]), update)
 

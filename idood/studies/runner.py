@@ -47,7 +47,7 @@ class Workplace:
     """What a job's function is called with.
 
     It runs the jobs `names`, keeps checkpoints in `scratch`, and keeps models in `folder` if there
-    is one. `others_left` are the other unfinished jobs, which no other worker takes if `is_alone`.
+    is one. `others_left` are the other unfinished jobs.
     """
 
     names: Sequence[str]
@@ -56,7 +56,6 @@ class Workplace:
     device: torch.device
     progress: bool
     others_left: Sequence[str]
-    is_alone: bool
 
 
 class Job(NamedTuple):
@@ -77,7 +76,7 @@ class Runner:
         self, folder: RunFolder, jobs: Sequence[Job], *, keep_models: bool, progress: bool
     ) -> None:
         self.folder, self.jobs = folder, {job.name: job for job in jobs}
-        self.keep_models, self.progress, self.is_alone = keep_models, progress, False
+        self.keep_models, self.progress = keep_models, progress
         self.clock: Clock | None = None
         self._stored_models: set[tuple[Path, int]] = set()
 
@@ -153,7 +152,7 @@ class Runner:
         if self.clock:
             self.clock.begin(self._work(names), self._work([*names, *others]))
         folder = RunFolder(local_path(self.folder.path)) if self.keep_models else None
-        place = Workplace(names, scratch, folder, device, self.progress, others, self.is_alone)
+        place = Workplace(names, scratch, folder, device, self.progress, others)
         with timed_by(self.clock):
             return self.jobs[names[0]].function(place)
 

@@ -135,41 +135,26 @@ def yearbook_cnn() -> Encoder:
     return Pixels(nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten()), 32)
 
 
+@torch.no_grad()
 def encode(
     encoder: Encoder, inputs: Inputs, *, device: torch.device, label: str, progress: bool = True
 ) -> np.ndarray:
     """The float32 features of every row of prepared `inputs`."""
-    features = np.empty((len(inputs), encoder.width), np.float32)
-    encode_into([features], [encoder], inputs, device=device, label=label, progress=progress)
-    return features
-
-
-@torch.no_grad()
-def encode_into(
-    targets: Sequence[np.ndarray],
-    encoders: Sequence[Encoder],
-    inputs: Inputs,
-    *,
-    device: torch.device,
-    label: str,
-    progress: bool,
-) -> None:
-    """Fill each of `targets` with the features of one of `encoders`, in one pass over `inputs`."""
-    for encoder in encoders:
-        encoder.move_to(device).eval()
+    encoder.move_to(device).eval()
     size = 1024  # Many texts at once can be sorted by length.
-    if isinstance(encoders[0], Pixels):
+    if isinstance(encoder, Pixels):
         size = 32 if device.type == "cpu" else 256  # Only a few images fit a processor's cache.
     batches = in_batches(np.arange(len(inputs)), size)
-    units = len(encoders) * len(inputs) / len(batches)
+    units = len(inputs) / len(batches)
     loaded = zip(batches, load(inputs, batches, device), strict=True)
     bar = counted(loaded, "encoding", label, progress=progress, total=len(batches), units=units)
-    with autocast(device, encoders[0].reduced_precision):
+    features = np.empty((len(inputs), encoder.width), np.float32)
+    with autocast(device, encoder.reduced_precision):
         for rows, batch in bar:
-            for target, encoder in zip(targets, encoders, strict=True):
-                target[rows] = features = encoder(batch).float().cpu().numpy()
-                if not np.isfinite(features).all():
-                    raise DivergenceError(
-                        f"The encoder gave NaN or infinity for {label}. Check its weights, or try "
-                        "--device cpu, which never computes in float16."
-                    )
+            features[rows] = encoded = encoder(batch).float().cpu().numpy()
+            if not np.isfinite(encoded).all():
+                raise DivergenceError(
+                    f"The encoder gave NaN or infinity for {label}. Check its weights, or try "
+                    "--device cpu, which never computes in float16."
+                )
+    return features

@@ -1,37 +1,32 @@
 """A backbone's features for every split, computed once and kept on disk."""
 
 import hashlib
-import itertools
 import json
-import tempfile
 import time
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import Timeout
 
-from idood.atomic import atomic_write, room_for
+from idood.atomic import atomic_write
 from idood.data.download import cache_folder
 from idood.data.split import Inputs
 from idood.data.task import PinnedTask
-from idood.errors import DataError
 from idood.local_disk import LOW_ON_SPACE, free_space, local_path, stored_or_local
 from idood.locks import locked
 from idood.training.backbone import Backbone
 from idood.training.device import describe
-from idood.training.encoders import Encoder, encode_into
+from idood.training.encoders import Encoder, encode
 from idood.training.models import same_weights
 from idood.training.pretrained import Text
 
 FORMAT_VERSION = 1
 FEATURES = "features.npz"
-MAX_IN_ONE_PASS = 4
 
 
 @dataclass(frozen=True)
@@ -58,22 +53,11 @@ def _folder_named(name: str) -> Path:
 
 
 def cached_features(
-    task: PinnedTask,
-    backbone: Backbone,
-    *,
-    device: torch.device,
-    progress: bool = True,
-    others: Sequence[Backbone] = (),
+    task: PinnedTask, backbone: Backbone, *, device: torch.device, progress: bool = True
 ) -> CachedFeatures:
-    """A backbone's features from the cache, first training it and extracting them if need be.
-
-    The same pass over the inputs then serves those of the `others` that lack theirs.
-    """
-
-    def inputs(encoder: Encoder) -> Mapping[str, Inputs]:
-        return prepared_inputs(task, backbone, encoder)
-
-    return _cached(task, backbone, FEATURES, inputs, device, progress, others)
+    """A backbone's features from the cache, first training it and extracting them if need be."""
+    inputs = partial(prepared_inputs, task, backbone)
+    return _cached(task, backbone, FEATURES, inputs, device, progress)
 
 
 def further_features(
@@ -157,46 +141,23 @@ def _cached(
     inputs: Callable[[Encoder], Mapping[str, Inputs]],
     device: torch.device,
     progress: bool,
-    others: Sequence[Backbone] = (),
 ) -> CachedFeatures:
     folder = feature_folder(task, backbone)
     local, fingerprint = local_path(folder), backbone.model.fingerprint if backbone.model else None
-    with ExitStack() as stack:
-        stack.enter_context(locked(local / "lock"))
+    with locked(local / "lock"):
         if found := _read(folder / file_name, fingerprint):
             return found
         for leftover in local.glob(".*.partial"):
             leftover.unlink()
         encoder, training_seconds = backbone.encoder(task, folder, device, progress)
-        encoders = {local: encoder}
-        for other in others:
-            if len(encoders) < MAX_IN_ONE_PASS and not has_features(task, other):
-                place = feature_folder(task, other)
-                with suppress(Timeout, DataError):  # Its own job will wait, or report the fault.
-                    stack.enter_context(locked(local_path(place) / "lock", wait=False))
-                    encoders[local_path(place)] = other.encoder(task, place, device, progress)[0]
-
-        start, arrays = time.perf_counter(), {place: dict[str, Any]() for place in encoders}
-        for split, examples in inputs(encoder).items():
-            shape = len(examples), encoder.width
-            for place, by_split in arrays.items():
-                is_own = place == local
-                by_split[split] = np.empty(shape, np.float32) if is_own else _on_disk(place, shape)
-            targets = [by_split[split] for by_split in arrays.values()]
-            shown: dict[str, Any] = {"label": f"{split} features", "progress": progress}
-            encode_into(targets, list(encoders.values()), examples, device=device, **shown)
-        seconds = training_seconds + (time.perf_counter() - start) / len(encoders)
+        start = time.perf_counter()
+        arrays: dict[str, Any] = {
+            name: encode(encoder, rows, device=device, label=f"{name} features", progress=progress)
+            for name, rows in inputs(encoder).items()
+        }
+        seconds = training_seconds + time.perf_counter() - start
         hardware = describe(device, encoder.reduced_precision)
         record = {"seconds": seconds, "hardware": hardware, "fingerprint": fingerprint}
-        for place, by_split in arrays.items():
-            with atomic_write(place / file_name) as stream:
-                np.savez(stream, record=json.dumps(record), **by_split)
-        return CachedFeatures(arrays[local], seconds, hardware)
-
-
-def _on_disk(folder: Path, shape: tuple[int, int]) -> np.ndarray:
-    """An array in a nameless file. That is written out first, so that a full disk shows now."""
-    with room_for(folder), tempfile.TemporaryFile(dir=folder) as file:
-        file.writelines(itertools.repeat(bytes(4 * shape[1]), shape[0]))
-        file.flush()
-        return np.memmap(file, np.float32, "r+", shape=shape)
+        with atomic_write(local / file_name) as stream:
+            np.savez(stream, record=json.dumps(record), **arrays)
+        return CachedFeatures(arrays, seconds, hardware)

@@ -210,13 +210,13 @@ def styles(tmp_path):
 def test_a_folder_of_domains(styles, tmp_path, monkeypatch, model):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("idood.training.device.precision", lambda device: torch.float32)
-    encoded, encode_into = [], features.encode_into
+    encoded, encode = [], features.encode
 
-    def counting(targets, encoders, inputs, **options):
+    def counting(encoder, inputs, **options):
         encoded.extend(inputs.keys)
-        encode_into(targets, encoders, inputs, **options)
+        return encode(encoder, inputs, **options)
 
-    monkeypatch.setattr(features, "encode_into", counting)
+    monkeypatch.setattr(features, "encode", counting)
     for hold_out, folder in (("each", "runs/styles-book*"), ("b", "runs/styles-b-book*")):
         task = idood.Task.from_folder(styles, hold_out=hold_out, image_size=16)
         table = idood.run_study(task, models=model, methods="erm", **SMALL)

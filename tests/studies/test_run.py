@@ -38,7 +38,7 @@ class Tiny:
     def load(self, progress):
         return self.task
 
-    def features(self, task, backbone, *, device, progress, others):
+    def features(self, task, backbone, *, device, progress):
         self.calls.append(backbone.seed)
         if backbone.seed in self.faults:
             raise self.faults.pop(backbone.seed)

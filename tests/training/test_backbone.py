@@ -83,17 +83,14 @@ def test_other_files_are_refused(tiny_task, tiny_net, tmp_path, content, message
         FromFile(tmp_path / "other.pt").encoder(tiny_task, tmp_path, CPU, False)
 
 
-def test_one_pass_serves_several_stored_backbones(tiny_task, tiny_net, tmp_path, monkeypatch):
-    stored = [FromFile(tmp_path / f"{number}.pth") for number in range(3)]
-    for one in stored[:2]:
-        torch.save(tiny_net(num_classes=2).state_dict(), one.path)
-    stored[2].path.write_text("damaged")
+def test_each_stored_backbone_is_encoded_once(tiny_task, tiny_net, tmp_path, monkeypatch):
+    stored = [FromFile(tmp_path / f"{number}.pth") for number in range(2)]
+    for file in stored:
+        torch.save(tiny_net(num_classes=2).state_dict(), file.path)
     task = replace(tiny_task, splits={"train": tiny_task.splits["train"]})
     passes, load = [], encoders.load
     monkeypatch.setattr(encoders, "load", lambda *given: passes.append(1) or load(*given))
-    features.cached_features(task, stored[0], device=CPU, others=stored[1:])
-    together = features.cached_features(task, stored[1], device=CPU).arrays["train"]
-    assert len(passes) == 1 and not features.has_features(task, stored[2])
-    monkeypatch.setenv("IDOOD_CACHE", str(tmp_path / "other"))
-    alone = features.cached_features(task, stored[1], device=CPU).arrays["train"]
-    np.testing.assert_array_equal(together, alone)
+    fresh = features.cached_features(task, stored[0], device=CPU).arrays["train"]
+    cached = features.cached_features(task, stored[0], device=CPU).arrays["train"]
+    assert len(passes) == 1 and not features.has_features(task, stored[1])
+    np.testing.assert_array_equal(cached, fresh)
