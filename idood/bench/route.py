@@ -14,7 +14,7 @@ from torch import nn
 
 import idood
 from idood.bench import made_up
-from idood.bench.memory import peak_memory
+from idood.bench.sweeps import peak_memory
 from idood.data.wilds_images import CAMELYON17
 from idood.training import models
 

@@ -1,8 +1,11 @@
 """Timing whole sweeps of heads on random features, scoring included."""
 
 import tempfile
+import threading
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,6 @@ import psutil
 import torch
 from tqdm import trange
 
-from idood.bench.memory import peak_memory
 from idood.data import wilds_images
 from idood.training.device import one_thread
 from idood.training.own_features import train_heads
@@ -65,6 +67,28 @@ def scaling(
             found[f"{rows} rows"] = {"seconds": seconds, **size}
         del features, train  # Windows cannot remove a mapped file.
     return found
+
+
+@contextmanager
+def peak_memory(process: psutil.Process) -> Iterator[dict[str, float]]:
+    """Peak resident memory. `own_gb` leaves out pages of files, which the system can take back."""
+    peak, done = {"peak_gb": 0.0, "own_gb": 0.0}, threading.Event()
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            while True:
+                memory = process.memory_info()
+                own = memory.rss - getattr(memory, "shared", 0)
+                for name, size in zip(peak, (memory.rss, own), strict=True):
+                    peak[name] = max(peak[name], size / 1e9)
+                if done.wait(0.05):
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()
 
 
 def _models_trained(**arguments: Any) -> int:

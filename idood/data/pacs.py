@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from idood.data.archive import Archive
+from idood.data.github import Archive
 from idood.data.task import PinnedTask, Task, pin
 
 ARCHIVE = Archive(

@@ -1,6 +1,6 @@
 """The files of a 26,000-patch subset of PatchCamelyon."""
 
-from idood.data.archive import Archive
+from idood.data.github import Archive
 
 DIGEST = "a6f5580e8a89ed7afcaac5c3cf9bf9859098e29116d128e2af672deafd88631d"
 ARCHIVE = Archive(

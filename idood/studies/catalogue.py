@@ -23,13 +23,11 @@ from idood.results.schema import FRONT, HEAD_METHODS, LABEL_SHIFT, LABEL_SHIFT_O
 from idood.studies.colab_scale import colab_design
 from idood.studies.designs import Arm, Design, HeadDesign, MethodDesign, Study
 from idood.studies.experiments import Experiment
-from idood.studies.experiments.candidates import Probes
-from idood.studies.experiments.choice import Choice
+from idood.studies.experiments.choice import Choice, Probes
 from idood.studies.experiments.front import Front, FrontAlone
-from idood.studies.experiments.recoloured import Recoloured
 from idood.studies.experiments.ridge import Ridge
 from idood.studies.experiments.settings import Variations
-from idood.studies.experiments.stain import Stain
+from idood.studies.experiments.stain import Recoloured, Stain
 from idood.training.backbone import FINE_TUNING_RECIPE, WILDS_RECIPE
 from idood.training.classifier import Preprocessing
 from idood.training.fit import Recipe

@@ -1,11 +1,16 @@
-"""Where frozen features come from: a network trained here, a checkpoint file, or the hub."""
+"""Where frozen features come from: a network trained here, a checkpoint file, or the hub.
+
+Each kind of backbone has a `model`, which is None for a DenseNet-121, and an `identity`, which is
+everything but the data that decides its features. `encoder` also gives the seconds spent on
+training, and may use `folder`. `own_weights` is None if they can be fetched by name, or are gone.
+"""
 
 import pickle
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pooch
 import torch
@@ -26,23 +31,6 @@ WILDS_RECIPE = Recipe(epochs=5, batch_size=32, learning_rate=1e-3, optimiser="SG
 FINE_TUNING_RECIPE = Recipe(
     epochs=4, batch_size=64, learning_rate=5e-4, one_cycle=True, augment=True
 )
-
-
-class Backbone(Protocol):
-    @property
-    def model(self) -> Model | None:
-        """None for a DenseNet-121."""
-
-    def identity(self) -> list[Any]:
-        """Everything but the data that decides the features."""
-
-    def encoder(
-        self, task: Task, folder: Path, device: torch.device, progress: bool
-    ) -> tuple[Encoder, float]:
-        """The encoder, and the seconds spent on training it. `folder` is its own to use."""
-
-    def own_weights(self, folder: Path) -> dict[str, Tensor] | None:
-        """The encoder's weights, unless they can be fetched by name, or are gone from `folder`."""
 
 
 @dataclass(frozen=True)
@@ -148,3 +136,6 @@ class Pretrained:
 
     def own_weights(self, folder: Path) -> None:
         return None
+
+
+Backbone = Trained | FromFile | Pretrained

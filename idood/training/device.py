@@ -1,16 +1,24 @@
-"""Choosing the device, precision and threads, and describing them for the record."""
+"""Choosing the device, precision and threads, describing them, and bringing batches there."""
 
 import functools
 import os
 import platform
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 
+from idood.data.images import Images
+from idood.data.split import Inputs
 from idood.errors import InputError
+
+READ_AHEAD = 4
 
 
 def pick_device(device: str | torch.device = "auto") -> torch.device:
@@ -57,6 +65,30 @@ def one_thread() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def to_device(values: np.ndarray, device: torch.device) -> Tensor:
+    """CUDA takes its copy at once, and need not finish its earlier work first."""
+    return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
+
+
+def load(inputs: Inputs, batches: Sequence[np.ndarray], device: torch.device) -> Iterator[Tensor]:
+    """The rows of each batch. Images are read ahead, by threads: a Dask worker may not fork."""
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        return np.asarray(inputs[rows])
+
+    if not isinstance(inputs, Images):
+        yield from (to_device(read(rows), device) for rows in batches)
+        return
+    with ThreadPoolExecutor(1 if device.type == "cpu" else 2) as pool:
+        ahead: deque[Future[np.ndarray]] = deque()
+        for rows in batches:
+            ahead.append(pool.submit(read, rows))
+            if len(ahead) > READ_AHEAD:
+                yield to_device(ahead.popleft().result(), device)
+        while ahead:
+            yield to_device(ahead.popleft().result(), device)
 
 
 def describe(device: torch.device, reduced_precision: bool = False) -> str:

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from idood.data.split import Inputs
 from idood.errors import DivergenceError
-from idood.training.batches import load
-from idood.training.device import autocast, memory_format
+from idood.training.device import autocast, load, memory_format
 from idood.training.methods import in_batches
 from idood.training.pace import counted
 

@@ -16,8 +16,7 @@ from torch.optim.lr_scheduler import OneCycleLR
 from idood.data.split import Inputs, Split
 from idood.data.task import Task
 from idood.errors import DivergenceError
-from idood.training.batches import flipped_and_turned, load, to_device
-from idood.training.device import autocast, precision
+from idood.training.device import autocast, load, precision, to_device
 from idood.training.encoders import encode
 from idood.training.evaluation import Evaluation, Features, Layer
 from idood.training.loop import Keep, train
@@ -133,6 +132,14 @@ class NetworkTrainer:
             if state.get(name):  # Only a device that computes in float16 leaves a scaler's state.
                 part.load_state_dict(state[name])
         already_done("training", state["epoch"] * self.recipe.steps_per_epoch(len(self.split)))
+
+
+def flipped_and_turned(images: Tensor) -> Tensor:
+    """Each of (image, height, width, channel) under one of the square's eight symmetries."""
+    draws = torch.rand(3, len(images), 1, 1, 1, device=images.device) < 0.5
+    images = torch.where(draws[0], images.flip(1), images)
+    images = torch.where(draws[1], images.flip(2), images)
+    return torch.where(draws[2], images.transpose(1, 2), images)
 
 
 def batch_loss(

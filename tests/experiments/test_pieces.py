@@ -12,7 +12,7 @@ from idood.analysis import selection
 from idood.analysis.added_feature import AddedFeature
 from idood.analysis.agreement import accuracy_on_the_line, agreement
 from idood.analysis.threshold import refitted_threshold
-from idood.data.recolour import Recolouring, tissue_moments
+from idood.data.stain import Recolouring, tissue_moments
 from idood.training.ridge import ridge_path
 
 

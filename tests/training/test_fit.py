@@ -7,7 +7,6 @@ import torch
 from idood.data.images import Images
 from idood.data.task import Task
 from idood.errors import DivergenceError, InputError
-from idood.training import batches as batching
 from idood.training import device, fit, saved_state
 from idood.training.methods import METHODS
 from idood.training.models import MODELS, build
@@ -83,7 +82,7 @@ def test_augmentation_gives_the_eight_symmetries_of_a_square():
         np.rot90(side, turns).tobytes() for side in (image, image[::-1]) for turns in range(4)
     }
     torch.manual_seed(0)
-    found = batching.flipped_and_turned(torch.tensor(image).expand(200, -1, -1, -1))
+    found = fit.flipped_and_turned(torch.tensor(image).expand(200, -1, -1, -1))
     assert {one.numpy().tobytes() for one in found} == expected
 
 

@@ -21,12 +21,64 @@ from idood.analysis.selection import (
 from idood.analysis.threshold import refitted_threshold
 from idood.data.split import UNLABELLED, Split
 from idood.data.task import Task
-from idood.studies.experiments.candidates import Candidates, Probes, heads_of_seed
-from idood.studies.experiments.frozen import Frozen
-from idood.studies.experiments.recoloured import FULLY_RECOLOURED, Recoloured
-from idood.training.evaluation import Evaluation
+from idood.results.schema import HEAD_METHODS
+from idood.studies.experiments.frozen import Frozen, Heads
+from idood.studies.experiments.stain import FULLY_RECOLOURED, Recoloured
+from idood.training.evaluation import Evaluation, Features, training_weights
+from idood.training.fit import Recipe
+from idood.training.loop import LayerStore
+from idood.training.models import standardised
+from idood.training.probes import Probe, run_probes
 
 _LABEL_FREE = [BEST_ID, *LABEL_FREE_RULES, best_on(SHIFTED_VALIDATION, f"{FULLY_RECOLOURED}_acc")]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The checkpoints that one seed offers to a rule. The margins have axes (row, example)."""
+
+    rows: pd.DataFrame
+    on_id: np.ndarray
+    id_labels: np.ndarray
+    on_ood: np.ndarray
+
+
+def _heads_of_seed(frozen: Frozen, seed: int) -> Candidates:
+    """The ERM head and the diverse ones, at every epoch."""
+    runs = [frozen.sgd_heads(method, [seed]) for method in HEAD_METHODS]
+    return _candidates(frozen.task, runs, frozen.features)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probes:
+    """The linear probes of a study of methods."""
+
+    recipe: Recipe
+    methods: tuple[str, ...]
+
+    def of_seed(self, frozen: Frozen, seed: int) -> Candidates:
+        features, layers = standardised(frozen.features), LayerStore()
+        probes, tables = [Probe(method, seed) for method in self.methods], []
+        for rows in run_probes(
+            frozen.task, features, probes, self.recipe, keep=layers.keep, progress=False
+        ):
+            if isinstance(rows, Exception):
+                raise rows
+            tables.append(rows)
+        return _candidates(frozen.task, [Heads.of(pd.concat(tables), layers)], features)
+
+
+def _candidates(task: Task, runs: list[Heads], features: Features) -> Candidates:
+    """An ID set with balanced groups would give the shift away, so it is drawn as in training."""
+    split, train = task.splits["id"], task.splits["train"]
+    rows = np.arange(len(split))
+    if split.metric == "weighted":
+        rows = np.random.default_rng(0).choice(rows, len(rows), p=training_weights(split, train))
+    on_id, on_ood = (
+        np.concatenate([run.margins(features[name]) for run in runs]) for name in ("id", "ood")
+    )
+    table = pd.concat([run.rows for run in runs], ignore_index=True)
+    return Candidates(table, on_id[:, rows], split.labels[rows], on_ood)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +102,7 @@ class Choice:
     def run(self, frozen: Frozen, part: str, seeds: Sequence[int]) -> pd.DataFrame:
         frozen, rows = replace(self.recoloured.added_to(frozen)[0], keep=None), []
         for seed in tqdm(seeds, "choosing", disable=not frozen.progress, leave=False):
-            candidates = (self.probes.of_seed if self.probes else heads_of_seed)(frozen, seed)
+            candidates = (self.probes.of_seed if self.probes else _heads_of_seed)(frozen, seed)
             rng = np.random.default_rng([frozen.number, seed])
             on_id = agreement(candidates.on_id > 0)
             for trial, prevalence in enumerate(np.repeat(self.prevalences, self.draws)):

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from idood.results.schema import FRONT, HEAD_METHODS
 from idood.studies.experiments.frozen import Frozen
-from idood.studies.experiments.recoloured import Recoloured
-from idood.studies.experiments.stain import leading_axes
+from idood.studies.experiments.stain import Recoloured, leading_axes
 from idood.training.evaluation import Evaluation
 from idood.training.front import ALPHAS, FrontFitter, Layers, halves
 from idood.training.models import standardised
