@@ -188,8 +188,9 @@ verdicts
 # **In our record, no rule without labels is both safe and clearly useful on both shifts.**
 # Matching the class shares gains when the OOD shares are as assumed, and does harm where tumour is
 # much commoner than that. Shifted validation helps the heads, and does nothing for the probes.
-# Early stopping and thresholded confidence harm the probes where tumour is rare. Average confidence
-# and agreement-on-the-line do no better than a random pick on balanced classes.
+# Early stopping harms the probes unless tumour is common. On balanced classes, average confidence
+# gains a point for the probes alone, and thresholded confidence and agreement-on-the-line gain
+# nothing clear.
 #
 # **If your classes are about balanced and you can label a hundred OOD examples, select on those.**
 # Where tumour is rare, refitting the threshold gains far more accuracy. Yet it does no better

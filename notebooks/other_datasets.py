@@ -127,7 +127,7 @@ answers = pd.DataFrame(
 book.show_table(answers, {})
 
 # %% [markdown]
-# The large trade-off in our records is among the shortcut's probes. It lies mostly *between
-# methods*: those that show the rare groups more often give up ID accuracy for them. Under drift,
-# [longer training costs about a point OOD](drift.ipynb). What sets these cases apart may be [the
-# size of the shift](shift.ipynb).
+# The audit confirms only a small trade-off: under drift, [longer training costs about a point
+# OOD](drift.ipynb). The largest differences are among the shortcut's probes, where methods that
+# show the rare groups more often [give up ID accuracy for them](shortcut.ipynb). What sets these
+# cases apart may be [the size of the shift](shift.ipynb).

@@ -113,9 +113,9 @@ book.show(
 book.judge_figure(7, table, about)
 
 # %% [markdown]
-# With no shift, both axes measure one thing, so the line must rise. In our record, the falling line
-# is made of clusters, which are the methods. A study of ERM alone would see one cluster, which need
-# not fall.
+# With no shift, both axes measure one thing, so the line must rise. In our record, the correlation
+# declines steadily as the shift grows, and is slightly negative under a full reversal. The fall is
+# between methods. A study of ERM alone would see one cluster, which rises.
 #
 # The last stage, no transfer, is out of this experiment's reach, since reweighting leaves the true
 # signal as good as it was. All of this was our own training. [What do other people's results

@@ -21,7 +21,7 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # %% [markdown]
 # # A shortcut in pictures
 #
-# **If the easy feature is right 95% of the time, what happens to the other 5%?**
+# **If the easy feature is right most of the time, what happens where it is wrong?**
 #
 # In Waterbirds, most water birds are shown on water and most land birds on land. The OOD score is
 # the accuracy on the worst of the four combinations. The paper finds inverse correlations both
@@ -29,11 +29,12 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 #
 # ## The experiment
 #
-# **Our record is not on Waterbirds.** We drew PatchCamelyon patches so that stain colour agrees
-# with the label as often as the background does there, in groups of the same sizes. The ID score
-# weights the four groups as in training; the paper does not say what it uses. We take the central
-# 48 pixels of each patch, to fit two CPU cores, and timm's `resnet50.a1_in1k` weights. The probe's
-# features are standardised. For selective mixup, a domain is a stain.
+# **Our record is not on Waterbirds.** We drew as many PatchCamelyon patches of each class, so that
+# stain colour agrees with the label in 80% of them. The background of Waterbirds agrees in 95%, but
+# our models [do not beat](../book/reference/data.md#room-to-show-an-effect) a stain that reliable.
+# The ID score weights the four groups as in training; the paper does not say what it uses. To suit
+# a CPU, we take the central 48 pixels of each patch, probe a ResNet-50 on standardised features,
+# and fine-tune a ResNet-18. For selective mixup, a domain is a stain.
 #
 # [Five more datasets](other_datasets.ipynb) explains the methods and the verdicts.
 
@@ -98,7 +99,7 @@ for ax, (model, rows) in zip(np.ravel(figure), models, strict=True):
     book.label_marks(ax)
 book.show(
     ax,
-    "A shortcut: ResNet-50 under a linear probe and fine-tuned, with all methods together.",
+    "A shortcut: linear probes and a fine-tuned network, with all methods together.",
     alt="Scatter plots of worst-group against ID accuracy, for probes and for fine-tuned networks.",
     rests_on=about,
     number=12,
@@ -114,6 +115,14 @@ by_id, by_ood = table.loc[runs["id_acc"].idxmax()], table.loc[runs["ood_val_acc"
 picks = by_id.assign(chosen=by_ood["ood_acc"].to_numpy())
 picks = picks.groupby(["backbone", "method"], sort=False)[["id_acc", "ood_acc", "chosen"]].mean()
 book.show_table(100 * picks.set_axis(["ID", "OOD", "OOD, if chosen on OOD data"], axis=1), "{:.1f}")
+best = 100 * by_id.set_index(["method", "backbone", "seed"])[["id_acc", "ood_acc"]].sort_index()
+if {"erm", "group-balanced"} <= set(table["method"]):
+    balancing = (best.loc["group-balanced"] - best.loc["erm"]).dropna()
+    book.say(
+        f"At the best ID epoch, group balancing gains {book.interval(balancing['ood_acc']):.1f} "
+        f"points OOD over ERM, and gives up {book.interval(-balancing['id_acc']):.1f} ID. The "
+        "intervals are over seeds."
+    )
 
 # %% [markdown]
 # Even the label-shift oracle can lose here. It assumes that only the classes' shares change, but
@@ -137,8 +146,8 @@ if {"erm", "label-shift-oracle"} <= set(table["method"]):
     book.show_effects(pd.DataFrame(at_worst).rename_axis(columns=["model", "accuracy"]))
 
 # %% [markdown]
-# In our record, that accounts for the fine-tuned network's loss. It does not account for the
-# probes', whose oracle loses a little even then.
+# In our record, the oracle helps the fine-tuned network. At their worst epoch, the probes lose a
+# little even where its assumption holds.
 
 # %% [markdown]
 # ## What choosing by ID costs
@@ -170,11 +179,12 @@ verdicts = book.judge_figure(12, table, about)
 verdicts
 
 # %% [markdown]
-# In our record, the probes' trade-off lies mostly between methods: those that show the rare groups
-# more often give up ID accuracy for them. The fine-tuned ERM network is hardly better ID than the
-# shortcut alone. Choosing a fine-tuned network by ID costs a great deal, but about as much with ID
-# scores shuffled.
+# In our record, the probes trade ID for OOD accuracy between methods: those that show the rare
+# groups more often gain up to 24 points OOD, and give up 6 to 10 ID. ERM's own path rises for three
+# epochs, and then falls. Choosing a probe by ID accuracy is worse than choosing one at random. The
+# audit searches the whole table and allows for the noise of 500 examples a group, and by that
+# stricter standard the result is inconclusive. The fine-tuned ERM network improves on both scores.
 #
 # We built this shortcut on purpose, as the makers of Waterbirds built theirs. A trade-off here
-# shows what a strong shortcut does, and not how common such shortcuts are. [Weakening
-# it](shift.ipynb) turns the line.
+# shows what a strong shortcut does, and not how common such shortcuts are. [Reweighting the test
+# set](shift.ipynb) shows how the correlation depends on the size of the shift.

@@ -18,12 +18,13 @@ from idood.data.task import PinnedTask
 CLASSES = ("normal", "tumour")
 SIDE = 96
 ID_ROWS = 2_500
-# The sizes of the four groups in the training set of Waterbirds.
+# The class sizes of Waterbirds' training set. Its shortcut is right for 95% of each class, but
+# tumours are harder to see than birds, and our models do not beat a stain that reliable.
 CONFOUNDED_ROWS = {
-    "normal_pink": 3498,
-    "normal_purple": 184,
-    "tumour_pink": 56,
-    "tumour_purple": 1057,
+    "normal_pink": 2946,
+    "normal_purple": 736,
+    "tumour_pink": 223,
+    "tumour_purple": 890,
 }
 DRIFT_BINS = 10
 
@@ -77,7 +78,7 @@ def stain_shift(*, progress: bool = True) -> PinnedTask:
 
 
 def confounded(*, progress: bool = True) -> PinnedTask:
-    """Stain gives away the label of 95% of training patches, like backgrounds in Waterbirds."""
+    """Stain gives away the label of 80% of training patches, like backgrounds in Waterbirds."""
     root, table = patch_table(progress=progress)
     stains = {stain: (table["stain"] == stain).to_numpy() for stain in ("pink", "purple")}
     whole = _patches(root, table, 48)
@@ -99,7 +100,7 @@ def confounded(*, progress: bool = True) -> PinnedTask:
     splits = {
         "train": whole.take(
             draw(in_train_folder, CONFOUNDED_ROWS),
-            "patches whose stain agrees with the label in 95%",
+            "patches whose stain agrees with the label in 80%",
         ),
         "id": whole.take(draw(in_train_folder, 500), f"{even} train folder", "weighted"),
         "ood": whole.take(draw(in_train_folder, 500), f"{even} train folder", "worst"),

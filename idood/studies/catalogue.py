@@ -124,11 +124,17 @@ _CODES = _method_scales(
 _PORTRAITS = _method_scales(
     _arm("yearbook-cnn", _WITH_GROUPS, seeds=10, epochs=5, batch=32, rate=1e-3), more=SELECTIVE
 )
-# The paper's small encoders leave these two datasets' worst groups at chance, so they get others.
+# The paper's small encoders leave the worst groups of the drift and the reviews at chance, so those
+# get others. The shortcut fine-tunes a smaller network than Waterbirds does, to suit a CPU.
 RESNET18, MINILM = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
 _DRIFT = _method_scales(
     replace(_PICTURES["book"].arms[0], model="resnet18", source=RESNET18, methods=_WITH_GROUPS),
     more=SELECTIVE,
+)
+_SHORTCUT = _method_scales(
+    _PICTURES["book"].arms[0],
+    replace(_PICTURES["book"].arms[1], model="resnet18", source=RESNET18, n_seeds=3),
+    more=_ALL_VARIANTS,
 )
 _REVIEWS = _method_scales(
     replace(_OPINIONS["book"].arms[0], model="minilm", source=MINILM),
@@ -156,7 +162,12 @@ STUDIES = {
     "pcam": Study(pcam.stain_shift, "images", RELATED, _PCAM, _PATCHES),
     "arxiv-archive": Study(arxiv_archive.load, "text", RELATED, "193 MB" + _BERT, _TITLES),
     "pcam-confounded": Study(
-        pcam.confounded, "images", RELATED, _PCAM + _RESNET, _PICTURES, preprocessing=_CENTRE_48
+        pcam.confounded,
+        "images",
+        RELATED,
+        _PCAM + ", and 150 MB for two ResNets",
+        _SHORTCUT,
+        preprocessing=_CENTRE_48,
     ),
     "imdb-counterfactual": Study(
         imdb.load, "text", RELATED, "5 MB, and 110 MB for two encoders", _REVIEWS

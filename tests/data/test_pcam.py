@@ -36,13 +36,13 @@ def test_splits_hold_what_they_say(loaded):
         assert np.asarray(split.inputs[np.arange(2)]).shape == (2, 96, 96, 3)
 
 
-def test_stain_agrees_with_the_label_in_95_percent_of_confounded_training(loaded, recorded_task):
+def test_stain_agrees_with_the_label_in_80_percent_of_confounded_training(loaded, recorded_task):
     for name, split in recorded_task("pcam-confounded").splits.items():
         purple = (loaded[1].loc[split.names, "stain"] == "purple").to_numpy()
         assert (split.domains == purple).all()
         assert (split.groups["tumour_pink"] == ((split.labels == 1) & ~purple)).all()
         agreement = (purple == split.labels).mean()
-        assert agreement == pytest.approx(0.95 if name == "train" else 0.5, abs=0.001)
+        assert agreement == pytest.approx(0.8 if name == "train" else 0.5, abs=0.001)
 
 
 def test_drift_bins_are_in_order_of_colour(loaded, recorded_task):

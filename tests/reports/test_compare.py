@@ -144,7 +144,7 @@ def test_no_interval_is_promised_where_there_is_none():
 def test_models_are_not_taken_for_a_sample_of_test_sets():
     comparison = compared("pcam-confounded")
     assert comparison.to_dict()["across_test_sets"] == []
-    assert str(comparison).startswith("For backbone resnet50, ")
+    assert str(comparison).startswith("For backbone resnet18, ")
 
 
 def test_a_raw_score_keeps_its_unit():

@@ -151,7 +151,7 @@ def test_the_top_level_verdict_comes_from_the_groups():
     [
         ("pcam", ["inconclusive"]),
         ("arxiv-archive", ["no"]),
-        ("pcam-confounded", ["inconclusive", "yes"]),
+        ("pcam-confounded", ["inconclusive", "inconclusive"]),
         ("imdb-counterfactual", ["inconclusive", "inconclusive"]),
         ("diabetes130", ["no"]),
         ("pcam-drift", ["yes"]),

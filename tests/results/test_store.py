@@ -97,7 +97,7 @@ def test_failed_write_leaves_only_the_old_file(tmp_path):
     ("study", "models"),
     [
         ("arxiv-archive", {"bert-tiny": 5}),
-        ("pcam-confounded", {"resnet50-probe": 10, "resnet50": 5}),
+        ("pcam-confounded", {"resnet50-probe": 10, "resnet18": 3}),
         ("imdb-counterfactual", {"minilm-probe": 10, "bert-tiny": 5}),
         ("pcam-drift", {"resnet18-probe": 10}),
         ("diabetes130", {"bag-of-embeddings": 10}),
@@ -131,11 +131,17 @@ def test_erm_leaves_room_to_show_an_effect(study):
         assert last["id_acc"].mean() > 0.5 + 3 * 0.5 / splits["id"]["size"] ** 0.5
 
 
+def test_erm_beats_the_stain_alone():
+    erm = idood.load_results("pcam-confounded").query("method == 'erm'")
+    last = erm[erm["epoch"] == erm.groupby("backbone")["epoch"].transform("max")]
+    assert last["id_acc"].min() > 0.8
+
+
 def test_the_shortcuts_oracle_loses_under_two_points_if_only_the_class_shares_change():
     """Its own OOD set also changes each class's mix of stains, which no label shift can mend."""
     table = idood.load_results("pcam-confounded").eval(
-        "score = (3498 * ood_acc_normal_pink + 184 * ood_acc_normal_purple) / 3682 / 2"
-        " + (56 * ood_acc_tumour_pink + 1057 * ood_acc_tumour_purple) / 1113 / 2"
+        "score = (2946 * ood_acc_normal_pink + 736 * ood_acc_normal_purple) / 3682 / 2"
+        " + (223 * ood_acc_tumour_pink + 890 * ood_acc_tumour_purple) / 1113 / 2"
     )
     means = table.pivot_table("score", ["backbone", "epoch"], "method")
     assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()

@@ -197,8 +197,13 @@ def test_each_of_the_papers_studies_trains_what_a_recorded_one_does(scale):
 
     related = [trained(one) for one in catalogue.STUDIES.values() if one.basis == catalogue.RELATED]
     others = [name for name, study in catalogue.STUDIES.items() if trained(study) not in related]
-    # The first two differ in a model and in seeds, and the last is recorded itself.
-    assert set(others) <= {"yearbook", "camelyon17-front", "pacs"}
+    # The first three differ in a model or in seeds, and the last is recorded itself.
+    assert set(others) <= {"yearbook", "waterbirds", "camelyon17-front", "pacs"}
+    birds, patches = (
+        [(arm.recipe, arm.methods) for arm in trained(catalogue.STUDIES[name])]
+        for name in ("waterbirds", "pcam-confounded")
+    )
+    assert birds == patches
 
 
 @pytest.mark.filterwarnings("ignore:Training may have")
