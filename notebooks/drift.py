@@ -129,8 +129,8 @@ verdicts
 # %% [markdown]
 # In our record, the average OOD accuracy falls by about a point while ID accuracy rises by four, so
 # the trade-off spans the whole range and not only its top. The worst group's accuracy first rises a
-# little, and then falls among the best models, which is the shape that the paper reports. The fall
-# is small, and all probes share one encoder and one test set.
+# little, and then falls among the best models, which is the shape that the paper reports. That fall
+# is within the noise of one group's test set, and all probes share one encoder.
 #
 # The audit counts each method and seed as a run, but the runs of one seed start from the same
 # weights. Here is its answer with each seed as one run.

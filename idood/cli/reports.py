@@ -23,6 +23,8 @@ Html = Annotated[Path | None, _file("Also write a page.")]
 Markdown = Annotated[Path | None, _file("Also write Markdown.")]
 Latex = Annotated[Path | None, _file("Also write a LaTeX table.")]
 Csv = Annotated[Path | None, _file("Also write the table as CSV.")]
+Figure = Annotated[Path | None, _file("Also write the figure, as PDF, PNG or SVG.")]
+FIGURE_ENDINGS = (".pdf", ".png", ".svg")
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,13 @@ def audit(
     markdown: Markdown = None,
     latex: Latex = None,
     csv: Csv = None,
+    figure: Figure = None,
     **options: Any,
 ) -> None:
     """Recommend a checkpoint, and check whether gaining ID score costs OOD score."""
     from idood.reports.audit import audit
 
-    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv}
+    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv, "figure": figure}
     _report(partial(audit, paths, **options), paths, files, details=details, as_json=as_json)
 
 
@@ -78,12 +81,13 @@ def compare(
     markdown: Markdown = None,
     latex: Latex = None,
     csv: Csv = None,
+    figure: Figure = None,
     **options: Any,
 ) -> None:
     """Check whether each method beats a baseline ID and OOD, and lies above its front."""
     from idood.reports.compare import compare
 
-    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv}
+    files = {"html": html, "markdown": markdown, "latex": latex, "csv": csv, "figure": figure}
     make = partial(compare, paths, by=by, baseline=baseline, **options)
     _report(make, paths, files, details=details, as_json=as_json)
 
@@ -99,9 +103,15 @@ def _report(
     from idood.atomic import atomic_write
 
     wanted = {flag: file for flag, file in files.items() if file}
+    figure = wanted.pop("figure", None)
+    if figure and figure.suffix.lower() not in FIGURE_ENDINGS:
+        raise InputError(f"--figure takes a name that ends in {', '.join(FIGURE_ENDINGS)}.")
     for flag, file in wanted.items():
         _check_export(flag, file, paths)
     report = make()
+    if figure:
+        with atomic_write(figure) as stream:
+            report.plot().savefig(stream, format=figure.suffix[1:].lower())
     for flag, file in wanted.items():
         text = EXPORTS[flag].text_of(report)
         with atomic_write(file) as stream:

@@ -229,6 +229,8 @@ class Task:
             return ", ".join([*names[:30], "…"] if len(names) > 30 else names)
 
         inputs = f" from {some(self.input_columns)}" if self.input_columns else ""
+        if columns := _category_columns(next(iter(self.splits.values()))):
+            inputs += f", with categories in {some([self.input_columns[n] for n in columns])}"
         sizes = [
             f"{name} {len(split):,}" + ("" if split.is_labelled else " (unlabelled)")
             for name, split in self.splits.items()
@@ -332,12 +334,14 @@ def pin(
     splits, messages, held_out = dict(task.splits), list[str](), dict(task.held_out)
     if not keep_duplicates and not task.held_out:
         splits, messages = _to_score(task, hashes, progress)
+        splits = _with_unseen_counted(splits, task.input_columns)
     for name, fold in task.held_out.items():
         own = {key: [hashes[ALL][row] for row in task.rows_of(part)] for key, part in fold.items()}
         try:
-            held_out[name], found = _to_score(task.fold(name), own, progress)
+            scored, found = _to_score(task.fold(name), own, progress)
         except InputError as error:
             raise InputError(f"With {name!r} held out: {error}") from error
+        held_out[name] = _with_unseen_counted(scored, task.input_columns)
         messages += [f"With {name!r} held out, {message}" for message in found]
     for name, split in splits.items():
         if isinstance(split.inputs, ImageFiles):
@@ -358,6 +362,26 @@ def _to_score(task: Task, hashes: Hashes, progress: bool) -> tuple[dict[str, Spl
     if progress:
         print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)
     return dict(task.splits), []
+
+
+def _category_columns(split: Split) -> list[int]:
+    cells = split.inputs
+    if not isinstance(cells, np.ndarray) or cells.ndim != 2:
+        return []
+    return [column for column, cell in enumerate(cells[0]) if isinstance(cell, str)]
+
+
+def _with_unseen_counted(splits: dict[str, Split], names: Sequence[str]) -> dict[str, Split]:
+    """A site that spells its categories differently would otherwise pass for a shifted one."""
+    train, counted = splits["train"], {}
+    for name, split in splits.items():
+        altered = dict(split.altered)
+        for column in _category_columns(train):
+            cells, known = (np.asarray(part.inputs)[:, column] for part in (split, train))
+            if count := int((~pd.Series(cells).isin([*known, ""])).sum()):
+                altered[f"values of {names[column]} that train lacks were ignored"] = count
+        counted[name] = replace(split, altered=altered)
+    return counted
 
 
 def limited(task: PinnedTask, train_rows: int | None, evaluation_rows: int | None) -> PinnedTask:

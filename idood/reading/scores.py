@@ -59,7 +59,9 @@ def find_scores(columns: Columns, log: Log, options: dict[str, Any]) -> dict[str
     if ood_val is None:
         ood_val = _partner(columns, [name for name in named["ood_val"] if name not in ood], ood)
     elif "ood_val" not in options and ood and ood[0] not in as_list(log.roles.get("ood")):
-        ood_val = []  # A format's OOD validation score goes with its own OOD score.
+        # A format's OOD validation score goes with its own OOD score.
+        partner = ood[0].replace("ood_", "ood_val_", 1)
+        ood_val = [partner] if partner in set(columns.names) - set(ood) else []
     keys = ["id", *(f"ood_{n + 1}" if n else "ood" for n in range(len(ood))), "ood_val"]
     return dict(zip(keys, [*id_names, *ood, *ood_val], strict=False))
 

@@ -58,6 +58,8 @@ def note_splits(
             added[f"n_{name}"] = split["size"]
         elif metric == "worst-group accuracy" and split.get("groups"):
             added[f"n_{name}"] = min(split["groups"].values())
+        if f"{name}_worst_acc" in table and metric == "accuracy" and split.get("groups"):
+            added[f"n_{name}_worst"] = min(filter(None, split["groups"].values()))
         by_class = table.filter([f"{score}_{label}" for label in classes]).dropna()
         if "majority" in split:
             added[f"{name}_majority"] = split["majority"]

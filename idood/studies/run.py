@@ -17,7 +17,7 @@ from tqdm import tqdm
 from idood.data.task import PinnedTask, Task, pin, read_task
 from idood.errors import InputError, JobError
 from idood.results.folder import RunFolder, default_folder
-from idood.results.schema import FRONT, HELD_OUT, note_run
+from idood.results.schema import ADJUSTMENTS, FRONT, HELD_OUT, note_run
 from idood.results.store import load_metadata, load_results, save_results
 from idood.settings import HELP, TYPES, Settings, declare_keywords
 from idood.studies.catalogue import OWN, is_study_name
@@ -109,10 +109,10 @@ def run_study(
     is_untried = metadata["basis"] == OWN or changes.given()
     # An experiment's rows include picks, and models that are poor on purpose.
     if scale != "quick" and is_untried and "experiment" not in metadata["settings"]:
-        trained = table[table["method"] != FRONT]
+        trained = table[~table["method"].isin([FRONT, *ADJUSTMENTS])]
         for name, fold in task.folds().items():
             rows = trained if name is None else trained[trained[HELD_OUT] == name]
-            start = "Try" if name is None else f"That is with {name!r} held out. Try"
+            start = "Try" if name is None else f"This concerns the hold-out {name!r}. Try"
             if len(rows):
                 warn_if_untrained(rows, fold, f"{start} more epochs, another rate or another model")
         warn_if_still_learning(trained)

@@ -1,7 +1,7 @@
 """A trained model as a module that takes raw inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +81,12 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def predict(self, inputs: Any) -> list[Any]:
         """The label of each example, in the type that the training labels had."""
-        return [self.classes[number] for number in self(inputs).argmax(dim=1)]
+        if isinstance(inputs, Sized) and not isinstance(inputs, str) and not len(inputs):
+            return []
+        logits = self(inputs)
+        if not logits.isfinite().all():
+            raise InputError("An input holds NaN or infinity, so it has no label. Fill that in.")
+        return [self.classes[number] for number in logits.argmax(dim=1)]
 
     def _is_row(self, values: pd.Series) -> bool:
         """Or else it is a column of texts or paths."""

@@ -13,6 +13,8 @@ import idood
 from idood.data import pcam, wilds_images
 from idood.data.images import Images
 from idood.studies import catalogue
+from idood.training.classifier import Classifier
+from idood.training.encoders import Encoder
 
 PROBE = {"scale": "quick", "models": "yearbook-cnn-probe", "methods": "erm", "workers": 1}
 SPLITS = ("train", "id", "ood")
@@ -106,3 +108,11 @@ def test_labels_come_back_in_the_type_given(labels, tmp_path):
     for classifier in (idood.load_classifier(tmp_path, -1), heads[-1]):
         found = classifier.predict([[-5.0], [5.0]])
         assert found == labels and list(map(type, found)) == list(map(type, labels))
+
+
+def test_a_row_with_nan_gets_no_label():
+    weight, bias = np.eye(2, dtype=np.float32), np.zeros(2, np.float32)
+    classifier = Classifier(Encoder(), None, weight, bias, classes="ab")
+    assert classifier.predict(torch.tensor([[0.0, 1.0]])) == ["b"]
+    with pytest.raises(idood.IdoodError, match="NaN"):
+        classifier.predict(torch.tensor([[0.0, torch.nan]]))

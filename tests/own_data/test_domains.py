@@ -267,3 +267,26 @@ def test_four_hospitals_score_as_with_scikit_learn(real_data, tmp_path):
         theirs = [peer.score(splits[name], splits[name]["sick"]) for name in ("id", "ood")]
         gaps.append(ours[["id_acc", "ood_acc"]].mean().loc[hospital] - theirs)
     assert len(gaps) == 4 and np.abs(gaps).max() < 0.025
+
+
+def test_a_count_that_restarts_in_each_domain_is_no_input(visits, tmp_path):
+    counted = visits.set_axis(visits.groupby("site").cumcount())
+    counted.to_csv(tmp_path / "index.csv")
+    task = idood.Task.from_table(tmp_path / "index.csv", **COLUMNS)
+    assert "numbers from dose, pain, age, with categories in pain;" in repr(task)
+    with pytest.raises(idood.IdoodError, match="'patient' looks like an identifier"):
+        idood.Task.from_table(visits.assign(patient=counted.index + 1), **COLUMNS)
+
+
+def test_the_audit_counts_unseen_categories_and_knows_the_worst_groups_size(visits, tmp_path):
+    task = idood.Task.from_table(visits, **COLUMNS, hold_out="oslo")
+    idood.run_study(task, out=tmp_path / "run", methods="erm", **SMALL)
+    fold = task.fold("oslo").splits["ood"]
+    n_hot = (fold.inputs[:, 1] == "hot").sum()
+    text = invoke("audit", str(tmp_path / "run"), "--figure", str(tmp_path / "figure.png"))
+    assert f"pain that train lacks were ignored: {n_hot} in ood" in " ".join(text.split())
+    assert Image.open(tmp_path / "figure.png").format == "PNG"
+    sweep = idood.read(tmp_path / "run", ood="ood_worst_acc")
+    assert sweep.panels()[0].constant("n_ood") == np.bincount(fold.labels).min()
+    assert sweep.metrics["ood_val"].name == "ood_val_worst_acc"
+    assert idood.load_classifier(tmp_path / "run", 0).predict(visits[:0]) == []

@@ -18,14 +18,19 @@ MAX_WORDS_IN_CATEGORY = 4
 MAX_LEVELS = 10  # Of a column such as 0, 1, 2, 3+, which holds categories though most are numbers.
 
 
-def default_inputs(columns: Columns, candidates: list[str], labels: np.ndarray) -> list[str]:
-    """The candidates that do not copy the label. Raise an error if one may leak it otherwise."""
+def default_inputs(
+    columns: Columns, candidates: list[str], labels: np.ndarray, part: str
+) -> list[str]:
+    """The candidates that do not copy the label. Raise an error if one may leak it otherwise.
+
+    The column `part` names each row's split or domain.
+    """
     remedy = "Drop it, or name the input columns with --input."
     text = to_text(pd.Series(labels))
     is_labelled = ~text.str.lower().isin(MISSING_LABELS).to_numpy(bool)
     classes, names = pd.factorize(text[is_labelled])[0], []
     for name in candidates:
-        if _looks_like_identifier(columns, name):
+        if _looks_like_identifier(columns, name) or _counts_rows_of(columns, name, part):
             raise InputError(
                 f"The column {name!r} looks like an identifier, which a model must not learn "
                 f"from. {remedy}"
@@ -77,6 +82,14 @@ def _looks_like_identifier(columns: Columns, name: str) -> bool:
         return False  # It is a measurement, even if it is called an index.
     counts_rows = np.ptp(values) < 2 * len(values)
     return is_named_so or (is_unique and (counts_rows or len(column) >= 100))
+
+
+def _counts_rows_of(columns: Columns, name: str, part: str) -> bool:
+    """Whether the column numbers the rows afresh in each split or domain."""
+    if len(columns) < MIN_ROWS_TO_JUDGE or kind_of(columns, name) != "numbers":
+        return False
+    by_part = pd.Series(columns.numbers(name).values).groupby(columns.codes(part))
+    return bool((by_part.rank() == by_part.obj - by_part.transform("min") + 1).all())
 
 
 def _is_present(column: pd.Series) -> np.ndarray:

@@ -75,7 +75,7 @@ def _fold(
     """`name` is a domain, or "TARGET from SOURCE" to train on a single other one."""
     target, _, source = (name, "", "") if name in members else name.partition(" from ")
     others = [domain for domain in members if domain != target]
-    if target not in members or source not in ("", *others):
+    if target not in members or (target != name and source not in others):
         raise InputError(
             f"There is no domain {name!r} to hold out. Give {EACH}, one of {listing([*members])}, "
             "or two of those as 'TARGET from SOURCE'."

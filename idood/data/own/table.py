@@ -59,7 +59,7 @@ def read_table(
         if hold_out:
             copies["domain"] = [name for name in others if copies_column(columns, name, part)]
         candidates = [name for name in others if name not in copies["domain"]]
-        input_columns = default_inputs(columns, candidates, labels)
+        input_columns = default_inputs(columns, candidates, labels, part)
         copies["label"] = [name for name in candidates if name not in input_columns]
     else:
         input_columns = columns.find_all(roles["input"], "--input")

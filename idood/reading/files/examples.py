@@ -106,6 +106,6 @@ def _below_header(path: Path, rows: Iterator[list[str]], needed: tuple[str, ...]
             )
     table = pd.DataFrame([row[: len(header)] for row in examples], columns=range(len(header)))
     used = [n for n, name in enumerate(header) if name.strip() or (table[n] != "").any()]
-    if not header[0].strip() and 0 in used and table[0].is_unique:
-        used.remove(0)  # The index, as pandas and R save it.
+    if not header[0].strip() and 0 in used and (table[0].is_unique or table[0].str.isdigit().all()):
+        used.remove(0)  # The index, as pandas and R save it. It repeats in concatenated tables.
     return table[used].set_axis([header[n].strip() for n in used], axis=1)
