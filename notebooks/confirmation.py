@@ -25,9 +25,9 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 #
 # We found three of the paper's patterns in the results of our first ten DenseNets, but only after
 # looking at them. A pattern that is found in that way can be luck. So we fixed the three tests
-# below, with their thresholds, before any head was trained on new backbones: five fine-tuned
-# ResNet-18s, and ten DenseNets with seeds 10 to 19. Each architecture is tested by itself. **The
-# DenseNets have not been trained yet**, so the results below are those of the ResNets.
+# below, with their thresholds, before any head was trained on new backbones: ten DenseNets with
+# seeds 10 to 19, and five fine-tuned ResNet-18s. Each architecture is tested by itself. We had seen
+# one earlier trial of the ResNets' recipe, and all backbones share the same test sets.
 #
 # Heads that share a backbone are correlated, so we treat each backbone as one sample. A test
 # confirms its claim if every 95% confidence interval that it names is on the stated side.
@@ -35,7 +35,7 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # %% tags=["parameters"]
 # `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
 # In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
-study = "pcam-front-resnet18"  # @param ["pcam-front-resnet18", "pcam-front"] {allow-input: true}
+study = "pcam-front"  # @param ["pcam-front", "camelyon17-front"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
@@ -51,7 +51,13 @@ from scipy import stats
 
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+first, about = book.load_study(study, globals())
+second, about_second = book.load_study("pcam-front-resnet18", {})
+table = pd.concat(
+    [first.assign(network=about["study"]), second.assign(network="ResNet-18")], ignore_index=True
+).replace({"network": {"pcam-front": "DenseNet-121"}})
+table["backbone"] = table["network"] + ", " + table["backbone"].astype(str)
+network = table.groupby("backbone")["network"].first()
 
 # %% [markdown]
 # ## Figure 3: diverse heads include better OOD models
@@ -119,51 +125,62 @@ changes = pd.DataFrame(
 # %%
 last = erm[erm["epoch"] == erm["epoch"].max()]
 means = last.groupby("backbone")[["id_acc", "ood_acc"]].mean()
-id_spread, ood_spread = stats.norm.ppf(means).std(axis=0, ddof=1)
-ratio = ood_spread / id_spread
-ratio_low, ratio_high = ratio * np.sqrt(stats.f.ppf([0.025, 0.975], *[len(means) - 1] * 2))
+spread = means.apply(stats.norm.ppf).groupby(network).std()
+ratios = spread["ood_acc"] / spread["id_acc"]
 
 # %% [markdown]
 # ## What the tests found
 
 # %%
 tests = {
-    "Figure 3": {"OOD accuracy": (lead["ood_acc"], 1), "ID accuracy": (lead["id_acc"], -1)},
-    "rise and fall": dict(
-        zip(changes, zip(changes.T.to_numpy(), (1, -1, 1), strict=True), strict=True)
-    ),
+    ("Figure 3", "OOD accuracy"): (lead["ood_acc"], 1),
+    ("Figure 3", "ID accuracy"): (lead["id_acc"], -1),
+    **{
+        ("rise and fall", name): (changes[name], sign)
+        for name, sign in zip(changes, (1, -1, 1), strict=True)
+    },
 }
-found = [
-    (test, name, f"{book.interval(values):+z.1f}", book.interval(sign * values)[0] > 0)
-    for test, parts in tests.items()
-    for name, (values, sign) in parts.items()
-]
-ratio_text = f"{ratio:.1f} ({ratio_low:.1f} to {ratio_high:.1f})"
-found.append(("Figure 5", "OOD ÷ ID deviation", ratio_text, ratio_low > 1))
-found = pd.DataFrame(found, columns=["test", "quantity", "estimate (95% CI)", "as predicted"])
-book.say(f"These are the results on the {len(lead)} backbones of `{about['study']}`.")
-book.show_table(found.replace({True: "yes", False: "no"}), {})
-book.say(
-    "The test of Figure 3 is in accuracy. In AUROC, the diverse heads' OOD lead is "
-    f"{book.interval(lead['ood_auroc']):+z.1f} points."
-)
+for name, backbones in network.groupby(network).groups.items():
+    found = {
+        key: (
+            f"{book.interval(values[backbones]):+z.1f}",
+            book.interval(sign * values[backbones])[0] > 0,
+        )
+        for key, (values, sign) in tests.items()
+    }
+    low, high = ratios[name] * np.sqrt(stats.f.ppf([0.025, 0.975], *[len(backbones) - 1] * 2))
+    found["Figure 5", "OOD ÷ ID deviation"] = (
+        f"{ratios[name]:.1f} ({low:.1f} to {high:.1f})",
+        low > 1,
+    )
+    found = pd.DataFrame(found, index=["estimate (95% CI)", "as predicted"]).T
+    found["as predicted"] = found["as predicted"].map({True: "yes", False: "no"})
+    book.say(
+        f"**{name}, {len(backbones)} backbones.** The test of Figure 3 is in accuracy. In AUROC, "
+        f"the diverse heads lead by {book.interval(lead['ood_auroc'][backbones]):+z.1f} points OOD."
+    )
+    book.show_table(found.rename_axis(["test", "quantity"]), {})
 
 # %% [markdown]
-# In our record, **one of the three tests confirms its claim**: the last epochs form a vertical
-# line. The diverse heads lose ID accuracy, but with equally many candidates they gain nothing OOD.
-# And OOD AUROC rises with training time, but does not fall again. With five backbones, the
-# intervals leave room for effects of about a point.
+# In our record, **the DenseNets confirm the paper's main result**: the diverse heads include models
+# with higher OOD and lower ID accuracy. The lead vanishes in AUROC, so these heads have a better
+# threshold for the purple stain, and not a better ranking. Longer training clearly gains ID and
+# loses OOD. The rise before that fall is not significant, so the second test as a whole fails. The
+# last epochs form the vertical line that, as the paper argues, hides both effects.
+#
+# **The fine-tuned ResNets show only the vertical line.** We find neither a lead for the diverse
+# heads nor a fall, though with five backbones the intervals leave room for about 1.4 points.
 #
 # For comparison, here is the test of Figure 3 on the first ten DenseNets, where we found the
 # pattern.
 
 # %%
-first, _ = book.load_study("pcam", {})
-first_erm, first_diverse = first.query("method == 'erm'"), first.query("method == 'diverse'")
-first_lead = selected(first_diverse, "acc") - selected(first_erm, "acc")
+pilot, _ = book.load_study("pcam", {})
+pilot_erm, pilot_diverse = pilot.query("method == 'erm'"), pilot.query("method == 'diverse'")
+pilot_lead = selected(pilot_diverse, "acc") - selected(pilot_erm, "acc")
 book.say(
-    f"There, the diverse heads gain {book.interval(first_lead['ood_acc']):+.1f} points OOD, and "
-    f"{book.interval(first_lead['id_acc']):+.1f} ID. That result is exploratory."
+    f"There, the diverse heads gain {book.interval(pilot_lead['ood_acc']):+.1f} points OOD, and "
+    f"{book.interval(pilot_lead['id_acc']):+.1f} ID. That result is exploratory."
 )
 
 # %% [markdown]
@@ -174,23 +191,27 @@ book.say(
 scores = {"id_auroc": "ID", "ood_auroc": "OOD"}
 binned = timed.assign(T=10 ** (np.round(2 * np.log10(timed["T"])) / 2))
 curves = 100 * binned.groupby(["backbone", "T"])[list(scores)].mean()
-curves = curves.sub(middle, level="backbone").rename(columns=scores).droplevel("backbone")
+curves = curves.sub(middle, level="backbone").rename(columns=scores).reset_index("T")
 
-ax = book.panels()
-sns.lineplot(curves, errorbar=book.interval, palette=[book.BLUE, book.RED], dashes=False, ax=ax)
-ax.axhline(0, color="black", lw=0.6)
-ax.set(xscale="log", xlabel="training time T (default epochs)", ylabel="change in AUROC (points)")
+axes = book.panels(2, sharey=True)
+for ax, (name, rows) in zip(axes, curves.groupby(network), strict=True):
+    line = {"errorbar": book.interval, "palette": [book.BLUE, book.RED], "dashes": False}
+    sns.lineplot(rows.set_index("T"), **line, legend=ax is axes[0], ax=ax)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=name, xscale="log", xlabel="training time T (default epochs)")
+    ax.set(ylabel="change in AUROC (points)")
 book.show(
-    ax,
+    axes,
     "ERM heads under six optimiser settings. Bands are 95% confidence intervals over backbones.",
-    alt="Two lines, for ID and OOD AUROC, against training time on a logarithmic axis.",
-    rests_on=about,
+    alt="For each network, ID and OOD AUROC against training time on a logarithmic axis.",
+    rests_on=[about, about_second],
 )
 
 # %% [markdown]
-# In our record, both scores rise until about one default epoch, and are flat after it. A fine-tuned
-# backbone has already been fitted to the training set, so longer training has no further ID
-# accuracy to gain, and nothing to trade for it.
+# In our record, the DenseNets' two scores rise together until about one default epoch. Then they
+# part: ID gains another point, while OOD falls steadily. The ResNets' scores stay flat instead. A
+# fine-tuned backbone has already been fitted to the training set, so longer training has no further
+# ID accuracy to gain, and nothing to trade for it.
 #
 # ## The loss as printed
 #
@@ -198,6 +219,7 @@ book.show(
 # printed, *signed* loss has [no minimum](gradient.ipynb), but it stays finite for ten epochs if its
 # weight λ is small. The first weight below is the paper's 10, divided among the 276 pairs of heads.
 # We give the middle 96% of one seed's checkpoints, and the one that is best on OOD validation data.
+# These are means over backbones. ERM has 10 candidates here, and each other loss has 240.
 
 # %%
 methods = ["erm", "diverse", *table["method"][table["method"].str.startswith("signed")].unique()]
@@ -213,9 +235,10 @@ losses = pd.DataFrame(
         "OOD, selected": best,
     }
 )
-book.show_table(losses.groupby("method").mean().loc[methods], "{:.1f}")
+losses = losses.join(network).groupby(["network", "method"]).mean()
+book.show_table(losses.reindex(methods, level="method"), "{:.1f}")
 
 # %% [markdown]
 # In our record, only the signed loss at its largest weight gives the wide range of ID accuracies
-# that the paper shows. It finds no better OOD head than our squared variant does. [The next
+# that the paper shows. Its selected head is within a point of our squared variant's. [The next
 # chapter](front.ipynb) asks how good a head could be.

@@ -37,7 +37,7 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # %% tags=["parameters"]
 # `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
 # In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
-study = "pcam-front-resnet18"  # @param ["pcam-front-resnet18", "pcam-front"] {allow-input: true}
+study = "pcam-front"  # @param ["pcam-front", "camelyon17-front"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
@@ -51,54 +51,61 @@ import seaborn as sns
 
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+first, about = book.load_study(study, globals())
+second, about_second = book.load_study("pcam-front-resnet18", {})
+table = pd.concat(
+    [first.assign(network=about["study"]), second.assign(network="ResNet-18")], ignore_index=True
+).replace({"network": {"pcam-front": "DenseNet-121"}})
+table["backbone"] = table["network"] + ", " + table["backbone"].astype(str)
+network = table.groupby("backbone")["network"].first()
 
 # %% [markdown]
 # ## ERM, the diverse heads and the front
 #
 # Backbones differ by many points OOD. To draw them together, we shift each backbone's heads so that
-# its head at $\alpha = 0$ lies at the mean of those heads.
+# its head at $\alpha = 0$ lies at the mean of those heads for its network.
 
 # %%
 names = {"acc": "accuracy", "auroc": "AUROC"}
 scores = [f"{split}_{metric}" for metric in names for split in ("id", "ood")]
 points = table.assign(**100 * table[scores])
 origin = points.query("method == 'front' and alpha == 0").set_index("backbone")[scores]
-shifts = (origin.mean() - origin).loc[points["backbone"]].to_numpy()
+shifts = (origin.groupby(network).transform("mean") - origin).loc[points["backbone"]].to_numpy()
 aligned = points.assign(**points[scores] + shifts)
 
-front = aligned.query("method == 'front' and alpha < 1").groupby("alpha")[scores].mean()
-erm_path = aligned.query("method == 'erm'").groupby("epoch")[scores].mean()
-ax = book.panels(height=3.8)
-plane = {"x": "id_acc", "y": "ood_acc", "ax": ax}
-cloud = {"color": book.GREY, "s": 4, "lw": 0, "alpha": 0.25, "rasterized": True}
-sns.scatterplot(aligned.query("method == 'diverse'"), **plane, **cloud, label="diverse heads")
-path = {"sort": False, "estimator": None, **plane}
-sns.lineplot(erm_path, **path, color=book.RED, lw=2, label="ERM's path")
-book.add_arrows(ax)
-sns.lineplot(front, **path, color=book.BLUE, marker="o", label="attainable front")
-for alpha in (0, 0.01, 0.1, 0.5, 0.9):
-    place = front.loc[alpha, ["id_acc", "ood_acc"]]
-    ax.annotate(f"α = {alpha}", place, (6, 3), textcoords="offset points", color=book.BLUE)
-ax.set(xlabel="ID accuracy (%)", ylabel="OOD accuracy (%)")
-ax.margins(x=0.18, y=0.08)
-legend = ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1)
+axes = book.panels(2, columns=1, height=3.2)
+for ax, (name, rows) in zip(axes, aligned.groupby("network"), strict=True):
+    front = rows.query("method == 'front' and alpha < 1").groupby("alpha")[scores].mean()
+    erm_path = rows.query("method == 'erm'").groupby("epoch")[scores].mean()
+    plane = {"x": "id_acc", "y": "ood_acc", "legend": False, "ax": ax}
+    cloud = {"color": book.GREY, "s": 4, "lw": 0, "alpha": 0.2, "rasterized": True}
+    sns.scatterplot(rows.query("method == 'diverse'"), **plane, **cloud, label="diverse heads")
+    path = {"sort": False, "estimator": None, **plane}
+    sns.lineplot(erm_path, **path, color=book.RED, lw=2, label="ERM's path")
+    book.add_arrows(ax)
+    sns.lineplot(front, **path, color=book.BLUE, marker="o", label="attainable front")
+    for alpha in (0, 0.01, 0.1, 0.5, 0.9):
+        place = front.loc[alpha, ["id_acc", "ood_acc"]]
+        ax.annotate(f"α = {alpha}", place, (6, 3), textcoords="offset points", color=book.BLUE)
+    ax.set(title=name, xlabel="ID accuracy (%)", ylabel="OOD accuracy (%)")
+    ax.margins(x=0.18, y=0.08)
+legend = ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 legend.legend_handles[0].set(alpha=1, sizes=[20])
 book.show(
-    ax,
+    axes,
     "ERM's path and the front are means over backbones. Each grey dot is one diverse head at one "
     "epoch. The head at α = 1 lies far to the left, and is not drawn.",
     alt="OOD against ID accuracy: a short path of ERM epochs, a cloud of diverse heads, and far "
     "above both, the front.",
-    rests_on=about,
+    rests_on=[about, about_second],
     name="front",
 )
 
 # %% [markdown]
-# In our record, the front rises almost vertically from ERM, and turns left only near its top. ERM's
-# ten epochs hardly move from its foot. The diverse heads give up a point or two of ID accuracy and
-# scatter on both sides of ERM, and even the best of them reach only about half of the front's
-# height.
+# In our record, the front rises almost vertically from ERM, and turns left only near its top. On
+# the DenseNets, ERM's path runs down towards its foot, and the diverse heads fill the space below
+# it, at a point or two less ID accuracy. On the ResNets, ERM hardly moves, and even the best
+# diverse heads reach only about half of the front's height.
 #
 # ## What is free, what has a price, and what is out of reach
 #
@@ -127,19 +134,28 @@ def splits_of_gap(table, method, metric):
 
 def show_intervals(columns):
     """Each is a DataFrame with a row for each backbone."""
-    texts = {name: rows.agg(lambda x: f"{book.interval(x):z.1f}") for name, rows in columns.items()}
-    book.show_table(pd.DataFrame(texts).rename_axis("points (95% CI)"))
+    texts = {
+        name: rows.groupby(network).agg(lambda x: f"{book.interval(x):z.1f}").stack()
+        for name, rows in columns.items()
+    }
+    book.show_table(pd.DataFrame(texts).rename_axis(["network", "points (95% CI)"]))
+
+
+def by_network(values):
+    """In words, the mean of each network's backbones, with its interval."""
+    parts = [f"{book.interval(rows):z.1f} on {name}" for name, rows in values.groupby(network)]
+    return " and ".join(parts)
 
 
 gaps = {name: splits_of_gap(table, "front", metric) for metric, name in names.items()}
 show_intervals(gaps)
 
 # %% [markdown]
-# About half of the gap is free, and over a third is not reached. Only the last two points or so of
-# accuracy have a price. The best head's ID cost overstates that price, because the top of the front
-# is flat: in the figure, α = 0.5 gains nearly as much for about one point. So on these features,
-# ERM's low OOD accuracy is mostly *underspecification*, and a trade-off is required only at the
-# very top.
+# In our record, about 13 points of accuracy are free on both networks, and only the last two have a
+# price. That closes the DenseNets' whole gap, and leaves over a third of the ResNets'. The best
+# head's ID cost overstates the price, because the top of the front is flat: in the figure, α = 0.5
+# gains nearly as much for about one point. So on these features, ERM's low OOD accuracy is mostly
+# *underspecification*. The front is what 2,290 OOD labels attain, and is not an upper bound.
 #
 # Taking the best of twelve heads gains a little even by chance, and so might any further labels. So
 # we run two controls. With *no shift*, half of the ID test set plays the part of the OOD set. With
@@ -160,10 +176,10 @@ show_intervals(best_gains)
 
 # %%
 on_other_slides = table.assign(ood_acc=table["ood_val_acc"])
-carried = splits_of_gap(on_other_slides, "front", "acc").eval("free + priced")
+carried = splits_of_gap(on_other_slides, "front", "acc")["free"]
 book.say(
     "Fitting and scoring use different patches of the same slides, which flatters the front. On "
-    f"the OOD validation set, which is never fitted, it gains {book.interval(carried):.1f} points."
+    f"the OOD validation set, which is never fitted, the free gain is {by_network(carried)}."
 )
 
 # %% [markdown]
@@ -196,15 +212,20 @@ def gains_over_usual(metric):
 
 reach = {name: gains_over_usual(metric) for metric, name in names.items()}
 show_intervals(reach)
-shares = {name: gain.mean() / gain["top of the front"].mean() for name, gain in reach.items()}
-book.show_table(pd.DataFrame(shares).iloc[:-1].rename_axis("share of the front"), "{:z.0%}")
+means = {name: gain.groupby(network).mean() for name, gain in reach.items()}
+shares = {
+    name: gain.div(gain.pop("top of the front"), axis=0).stack() for name, gain in means.items()
+}
+book.show_table(pd.DataFrame(shares).rename_axis(["network", "share of the front"]), "{:z.0%}")
 without_stain = points.query("directions == 8").set_index("backbone")["id_acc"]
-stain_cost = book.interval(origin["id_acc"] - without_stain)
-book.say(f"Removing 8 stain directions costs {stain_cost:.1f} points of ID accuracy.")
+stain_cost = by_network(origin["id_acc"] - without_stain)
+book.say(f"In points of ID accuracy, removing 8 stain directions costs {stain_cost}.")
 
 # %% [markdown]
-# In our record, stain removal reaches over half of the front, and early stopping none of it. The
-# diverse heads help only if OOD labels choose among them, and then reach about a quarter.
+# In our record, stain removal reaches over half of the front's accuracy on both networks, and on
+# the DenseNets it costs almost nothing ID. Early stopping and the diverse heads reach about a fifth
+# on the DenseNets, and nothing clear on the ResNets. With OOD labels to choose among them, the
+# DenseNets' diverse heads reach half, from 24 times as many candidates as ERM has.
 #
 # ## With a few OOD labels, select or fit?
 #
@@ -219,22 +240,21 @@ usual = best_by("erm", "id_acc").groupby("backbone")["ood_acc"].mean()
 by_labels = points.pivot_table("ood_acc", ["backbone", "labels"], "method")[list(uses)]
 by_labels = by_labels.sub(usual, axis=0, level="backbone").rename(columns=uses)
 
-ax = book.panels()
-colours = [book.BLUE, book.RED, book.GREY]
-sns.lineplot(
-    by_labels.droplevel("backbone"), errorbar=book.interval, palette=colours, dashes=False, ax=ax
-)
-ax.axhline(0, color="black", lw=0.6)
-ax.set(xscale="log", xlabel="OOD labels", ylabel="gain in OOD accuracy (points)")
-budgets = by_labels.index.unique("labels").astype(int)
-ax.set_xticks(budgets, budgets)
-ax.legend(title=None, loc="upper left")
+axes = book.panels(2, sharey=True)
+line = {"errorbar": book.interval, "palette": [book.BLUE, book.RED, book.GREY], "dashes": False}
+for ax, (name, rows) in zip(axes, by_labels.reset_index("labels").groupby(network), strict=True):
+    sns.lineplot(rows.set_index("labels"), **line, legend=ax is axes[0], ax=ax)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=name, xscale="log", xlabel="OOD labels", ylabel="gain in OOD accuracy (points)")
+    ax.set_xticks([10, 100, 1000], ["10", "100", "1,000"])
+axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+axes[0].get_legend().remove()
 book.show(
-    ax,
+    axes,
     "The gain over the best ID checkpoint of ERM. Bands are 95% confidence intervals over "
     "backbones.",
-    alt="Three lines of OOD accuracy gained against the number of OOD labels.",
-    rests_on=about,
+    alt="For each network, three lines of OOD accuracy gained against the number of OOD labels.",
+    rests_on=[about, about_second],
 )
 
 # %%
@@ -244,9 +264,11 @@ fit_lead = fit_lead.unstack().rename(columns="{:,.0f} labels".format, level="lab
 show_intervals({"fit minus select, OOD": fit_lead["ood_acc"], "and ID": fit_lead["id_acc"]})
 
 # %% [markdown]
-# In our record, it is better to fit. At every budget, fitting at α = 0.1 beats selecting both ID
-# and OOD. Pooling gives a few labels too little weight, and catches up only at a thousand. The
-# comparison holds for these candidates, among which even the best is far below the front.
+# In our record, it is better to fit than to select. From 100 labels, fitting at α = 0.1 is clearly
+# ahead both ID and OOD, on both networks. With fewer labels it is ahead on average, but the OOD
+# lead is uncertain on the DenseNets. Pooling gives a few labels too little weight, and catches up
+# only at a thousand. The comparison holds for these candidates, and better ones would favour
+# selecting.
 #
 # ## The foot of the front follows a square-root law
 #
@@ -257,12 +279,13 @@ show_intervals({"fit minus select, OOD": fit_lead["ood_acc"], "and ID": fit_lead
 
 # %%
 law = table.query("method == 'front' and alpha in [0.001, 0.003, 0.01, 0.03, 0.1, 0.5]")
-ratios = law.eval("law_predicted / law_gain").groupby(law["alpha"].map("α = {}".format))
-book.show_table(ratios.agg(["min", "median", "max"]).rename_axis("predicted ÷ measured gain"))
+ratios = law.assign(ratio=law.eval("law_predicted / law_gain")).groupby(["network", "alpha"])
+book.say("Each entry is the predicted gain divided by the measured one, over backbones.")
+book.show_table(ratios["ratio"].agg(["min", "median", "max"]))
 
 # %% [markdown]
-# In our record, the law is within 10% up to α = 0.003, and about a fifth too high at α = 0.01. From
-# α = 0.03 it no longer holds, because the OOD loss begins to level off.
+# In our record, the law is within 10% at α = 0.001, and typically 20% to 30% too high at α = 0.01.
+# From α = 0.03 it no longer holds, because the OOD loss begins to level off.
 #
 # ## A reversed shortcut
 #
@@ -278,6 +301,8 @@ parts = {name: splits_of_gap(shortcut, method, "acc").iloc[0] for name, method i
 book.show_table(pd.DataFrame(parts).rename_axis("points"), "{:z.1f}")
 
 # %% [markdown]
-# In our record, this front is slanted. Most of the gap has a price, and the worst group's best
-# accuracy costs over twenty points ID. Here the paper's claim holds in full: high OOD accuracy
-# requires giving up ID accuracy. [The linear model](front_theory.ipynb) explains both shapes.
+# In our record, this front is slanted: most of the gap has a price, and the worst group's best
+# accuracy costs about 14 points ID. This is the pattern that the paper describes, though it rests
+# on one backbone. The control with ID labels gains too, because this study's ID set has equally
+# many examples of each group, and so adds many of the rare ones. [The linear
+# model](front_theory.ipynb) gives a front in closed form.

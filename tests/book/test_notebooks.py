@@ -433,15 +433,16 @@ def test_ridge(run):
 
 
 def test_confirmation(run):
-    executed, rows, lead, changes, ratio = run("confirmation", "table", "lead", "changes", "ratio")
-    rows = rows.query("backbone == 0")
+    executed, lead, changes, ratios = run("confirmation", "lead", "changes", "ratios")
+    rows = idood.load_results("pcam-front").query("backbone == 10")
+    lead, changes = (part.filter(like="DenseNet", axis=0) for part in (lead, changes))
 
     def best(candidates):
         return 100 * candidates.nlargest(1, "ood_val_acc", keep="all")["ood_acc"].mean()
 
     erm, diverse = (rows[rows["method"] == method] for method in ("erm", "diverse"))
     expected = np.mean([best(diverse[diverse["head"] == k]) for k in range(24)]) - best(erm)
-    assert lead.at[0, "ood_acc"] == pytest.approx(expected)
+    assert lead.at["DenseNet-121, 10", "ood_acc"] == pytest.approx(expected)
     early = {"erm-learning_rate=0.0001": [1], "erm-batch_size=512": [1, 2]}
     middle = {"erm": [1], "erm-learning_rate=0.0001": range(5, 11)}
     middle |= {"erm-batch_size=128": [2, 3, 4], "erm-batch_size=512": [8, 9, 10]}
@@ -451,8 +452,9 @@ def test_confirmation(run):
         for window in (early, middle)
     )
     assert changes.iat[0, 0] == pytest.approx(second - first)
-    assert f"varies {ratio:.1f} (" in readme()
-    assert f"{companion.interval(lead['ood_acc']):+.1f}" in readme()
+    assert f"varies {ratios['DenseNet-121']:.1f} (" in readme()
+    for values in (lead["ood_acc"], lead["id_acc"], changes.iloc[:, 1], changes.iloc[:, 2]):
+        assert f"{companion.interval(values):+.1f}".replace("−", "-") in readme()
     assert prose(executed) == prose(stored("confirmation"))
 
 
@@ -462,7 +464,7 @@ def test_front(run):
     np.testing.assert_allclose(gaps["free"] + gaps["priced"], front.max() - front.loc[0])
     np.testing.assert_allclose(gaps[["free", "priced", "not reached"]].sum(axis=1), gaps["OOD gap"])
     for values in (gaps["free"], gaps["priced"], fit_lead["ood_acc", "100 labels"]):
-        assert f"{companion.interval(values):.1f}" in readme()
+        assert f"{companion.interval(values.filter(like='DenseNet')):.1f}" in readme()
     assert prose(executed) == prose(stored("front"))
 
 
@@ -504,7 +506,7 @@ def test_shift(run):
     executed, rows, curves = run("shift", "first", "curves")
     curve = curves.query("model == 'resnet50-probe'").set_index("shift").iloc[:, -1]
     groups = rows.filter(regex="^ood_acc_.*_(pink|purple)")
-    for shift, ood in ((0, rows["ood_weighted_acc"]), (1, groups @ [184, 3498, 1057, 56])):
+    for shift, ood in ((0, rows["ood_weighted_acc"]), (1, groups @ [736, 2946, 890, 223])):
         assert curve[shift] == pytest.approx(stats.spearmanr(rows["id_acc"], ood)[0], abs=1e-3)
     assert prose(executed) == prose(stored("shift"))
 

@@ -15,7 +15,6 @@ from idood.data.task import limited
 from idood.studies.catalogue import RELATED, STUDIES
 
 RECORDED = [name for name, study in STUDIES.items() if study.basis == RELATED]
-RECORDED.remove("pcam-front")  # Its backbones have not been trained.
 
 
 def assert_apart(sets):
