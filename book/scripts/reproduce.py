@@ -20,6 +20,7 @@ def main(studies: list[str]) -> None:
     os.environ["IDOOD_CACHE"] = str(WORK.resolve() / "cache")
     for study in studies:
         table = idood.run_study(study, out=WORK / study)
+        del table.attrs["idood"]["folder"]  # A record names no path of the machine that made it.
         save_results(RECORDED / study, table, idood.load_metadata(WORK / study))
     shutil.rmtree(WORK)
 

@@ -145,3 +145,8 @@ def test_the_shortcuts_oracle_loses_under_two_points_if_only_the_class_shares_ch
     )
     means = table.pivot_table("score", ["backbone", "epoch"], "method")
     assert (means["label-shift-oracle"] - means["erm"] > -0.02).all()
+
+
+def test_no_record_names_the_folder_that_it_was_trained_in():
+    for file in RECORDED.glob("*/results.parquet"):
+        assert b'"folder"' not in file.read_bytes(), file
