@@ -17,9 +17,6 @@ Hashes = Mapping[str, list[bytes]]
 
 def fingerprints(inputs: Inputs, progress: bool = False) -> list[bytes]:
     """A hash of each example's content."""
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
-        prefix = f"{inputs.dtype}{inputs.shape[1:]}".encode()
-        return [hashlib.sha256(prefix + example.tobytes()).digest() for example in inputs]
 
     def content(row: int) -> bytes:
         if isinstance(inputs, ImageFiles):
