@@ -1,49 +1,29 @@
 format: jb-book
 root: index
 parts:
-  - caption: The argument
-    numbered: 1
+  - caption: The paper
     chapters:
-      - file: notebooks/tissue
       - file: notebooks/idea
-      - file: notebooks/method
+      - file: notebooks/tissue
       - file: notebooks/main_result
-      - file: notebooks/ridge
-      - file: notebooks/stain
       - file: notebooks/selection
-      - file: notebooks/theory
       - file: notebooks/other_datasets
+      - file: notebooks/theory
       - file: notebooks/shift
-      - file: notebooks/published
-      - file: notebooks/choosing
-      - file: notebooks/practice
-  - caption: Fresh backbones and the front
+  - caption: What we add
     chapters:
-      - file: notebooks/confirmation
       - file: notebooks/front
-      - file: notebooks/front_theory
-  - caption: Your turn
+      - file: notebooks/stain
+      - file: notebooks/choosing
+  - caption: Run it
     chapters:
-      - file: notebooks/your_runs
-      - file: notebooks/your_data
       - file: notebooks/lab
-      - file: explore
-  - caption: At a glance
-    chapters:
-      - file: notebooks/scorecard
-      - file: notebooks/figures
+      - file: notebooks/your_data
+      - file: notebooks/your_runs
   - caption: Appendices
     chapters:
-      - file: notebooks/settings
-      - file: notebooks/gradient
       - file: notebooks/proof
-      - file: notebooks/errata
-      - file: notebooks/titles
-      - file: notebooks/shortcut
-      - file: notebooks/rare_groups
-      - file: notebooks/records
-      - file: notebooks/drift
-      - file: beyond
+      - file: notebooks/gradient
   - caption: Reference
     chapters:
       - file: reference/install

@@ -1,235 +1,307 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # What is real, and what is noise
+# # Inverse correlation on tissue
 #
-# **Among thousands of classifiers, which of the differences OOD are a trade-off?**
+# **Among many classifiers on one backbone, are the best ID ones worse OOD?**
 #
-# This is the paper's main experiment. On Camelyon17, it finds that ERM heads lie on a short falling
-# line, and that [diverse heads](method.ipynb) extend that line: worse ID, and better OOD. Our
-# record has the same design on [pink and purple patches](tissue.ipynb). It tests whether the
-# finding carries over, and cannot confirm or refute the paper's own numbers.
+# This chapter follows Section 3 of the paper, with its Figures 3 and 4, and Appendix A, with
+# Figures 8 to 10. The paper trains ERM and diverse heads on ten Camelyon17 backbones. We run the
+# same design on [pink and purple patches](tissue.ipynb), which tests whether the finding carries
+# over to a related dataset. Training takes hours, so we load saved results. To train on Camelyon17
+# itself, [change the form in Colab](../book/reference/colab.md).
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
-study = "pcam"  # @param ["pcam", "camelyon17"] {allow-input: true}
+# `study` may also be a run folder. `settings` changes a run, as in {"n_backbones": 2}.
+study = "pcam-front"  # @param ["pcam-front", "camelyon17", "camelyon17-front"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-backbones = ""  # @param ["", "train", "official"] {allow-input: true}
-download_from = ""  # @param ["", "mirror", "official"]
-# A setting left as None is the study's own. `models` may replace the backbones, as in
-# ["resnet18-probe"]. This chapter needs both of its methods, ERM and diverse heads.
-models = None  # @param {type: "raw"}
-n_backbones = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
-epochs = None  # @param {type: "raw"}
-learning_rate = None  # @param {type: "raw"}
-batch_size = None  # @param {type: "raw"}
-n_heads = None  # @param {type: "raw"}
-diversity_weight = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 import seaborn as sns
 
-import idood
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+form = {"scale": scale, "train": train, "storage": storage}
+table, about = book.load_study(study, form, needs=["erm", "diverse"], **settings)
+if "held_out" in table:  # Each held-out domain gets a panel, as a backbone does.
+    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+metric = about["splits"].get("ood", {}).get("metric", "accuracy")
+name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
 
 # %% [markdown]
-# ## The cloud
+# ## The experiment
 #
-# Every head, at every epoch, counts as a model. Like the paper, we begin with their accuracy.
-
-
-# %%
-def by_backbone(rows, columns, height, ood="ood_acc"):
-    axes = book.panels(rows["backbone"].nunique(), columns=columns, height=height)
-    return idood.plot(rows, ood=ood, facet="backbone", legend=False, ax=axes)
-
-
-first_four = table[table["backbone"].isin(table["backbone"].unique()[:4])]
-axes = by_backbone(first_four, columns=2, height=2.1)
-book.label_marks(axes[0])
-book.show(
-    axes,
-    "OOD against ID accuracy on the first backbones, taken by number and not by looks. Each dot "
-    "is one head at one epoch.",
-    alt="Scatter plots of OOD test accuracy against ID accuracy, with ERM heads in orange and "
-    "diverse heads in grey.",
-    rests_on=about,
-    number=3,
-)
-
-# %% [markdown]
-# Some grey dots lie far above ERM's. But the best of thousands would do so by luck. So we compare
-# averages: the better half of the diverse heads, by ID accuracy, minus the ERM heads.
-
-# %%
-erm, diverse = table[table["method"] == "erm"], table[table["method"] == "diverse"]
-median = diverse.groupby("backbone")["id_acc"].transform("median")
-better_half = diverse[diverse["id_acc"] >= median]
-
-scores = ["id_acc", "ood_acc", "id_auroc", "ood_auroc"]
-names = ["ID accuracy", "OOD accuracy", "ID AUROC", "OOD AUROC"]
-lead = better_half.groupby("backbone")[scores].mean() - erm.groupby("backbone")[scores].mean()
-book.show_effects(100 * lead.set_axis(pd.Index(names, name="lead, in points"), axis=1))
-
-# %% [markdown]
-# Backbones are our independent repeats, so each interval is over them. We quote each claim that
-# we test, be it the paper's or ours. It **agrees** with our runs if its interval shows the
-# effect. It **differs** if the interval rules out an effect of one point, or a correlation of
-# 0.1. Otherwise it is **inconclusive**. Every chapter judges in this way.
-
-# %%
-book.judge_figure(3, table, about)
-
-# %% [markdown]
-# ## The noise: a wandering threshold
-#
-# A head calls a patch tumour when its output passes a threshold. If all outputs slide up or down
-# together, accuracy changes, though the head has learned nothing. We can see that in the share of
-# OOD patches that it calls tumour.
-
-# %%
-first = table[table["backbone"] == table["backbone"].min()]
-called = (first["ood_acc_tumour"] + 1 - first["ood_acc_normal"]) / 2
-
-ax = book.panels(height=2.6)
-sns.scatterplot(
-    x=100 * called, y=100 * first["ood_acc"], color=book.GREY, s=6, lw=0, alpha=0.5, ax=ax
-)
-ax.axhline(50, color=book.GREY, ls=":", label="chance")
-ax.axvline(50, color=book.BLUE, ls="--", lw=1, label="the true share")
-ax.set(xlabel="OOD patches that it calls tumour (%)", ylabel="a head's OOD accuracy (%)")
-book.label_marks(ax)
-book.show(
-    ax,
-    "The heads of the first backbone, by where their threshold happens to lie.",
-    alt="Scatter plot of OOD accuracy against the share of patches called tumour.",
-    rests_on=about,
-)
-
-# %%
-explained = book.threshold_share(diverse, about, "backbone")
-share = book.interval(explained, limits=(0, 1))
-book.say(
-    f"A parabola in that share explains {share:z.0%} of the variance of the "
-    "diverse heads' OOD accuracy. If the two were unrelated, it would explain 0%."
-)
-
-# %% [markdown]
-# ## The signal: longer training
-#
-# The paper puts ERM's falling line down to the number of epochs. To draw all backbones together,
-# we subtract each one's mean. *Spearman's* rank correlation measures such a line, from −1 for a
-# perfect fall to +1 for a perfect rise.
-
-# %%
-centred = 100 * (erm[scores] - erm.groupby("backbone")[scores].transform("mean"))
-centred["epoch"] = erm["epoch"]
-
-axes = book.panels(2, height=2.5, sharey=True)
-for ax, metric, name in zip(axes, ("acc", "auroc"), ("accuracy", "AUROC"), strict=True):
-    plane = {"x": f"id_{metric}", "y": f"ood_{metric}", "ax": ax}
-    sns.scatterplot(centred, hue="epoch", palette="flare", s=7, lw=0, legend=False, **plane)
-    path = centred.groupby("epoch").mean()
-    sns.lineplot(path, sort=False, color="black", label="mean, first\nepoch to last", **plane)
-    ax.set(title=name, xlabel="ID, in points from the backbone's mean", ylabel="OOD, likewise")
-    book.add_arrows(ax)
-    book.label_marks(ax)
-book.show(
-    axes,
-    "The ERM heads alone, on every backbone, coloured by epoch, from light to dark.",
-    alt="Two scatter plots of the ERM heads, in accuracy and in AUROC, each with an arrow through "
-    "the mean of each epoch.",
-    rests_on=about,
-    number=10,
-)
-
-# %%
-book.judge_figure(10, table, about)
-
-# %% [markdown]
-# AUROC ignores the threshold, so a fall there is a real loss of information. Is there anything
-# more to the falling line in accuracy? We take its correlation again within epochs, and again at
-# one threshold.
-
-
-# %%
-def correlations(rows):
-    rows = rows.assign(called=(rows["ood_acc_tumour"] + 1 - rows["ood_acc_normal"]) / 2)
-    raw = rows[["id_acc", "ood_acc", "called"]]
-    within = raw - raw.groupby(rows["epoch"]).transform("mean")
-    powers = np.vander(within["called"], 3)
-    rest = within - powers @ np.linalg.lstsq(powers, within, rcond=None)[0]
-    views = {"as it is": raw, "within an epoch": within, "and at one threshold": rest}
-    return pd.Series({name: one.corr("spearman").iloc[0, 1] for name, one in views.items()})
-
-
-spearman = pd.DataFrame({name: correlations(rows) for name, rows in erm.groupby("backbone")}).T
-book.show_effects(spearman.rename_axis(columns="Spearman's correlation"), spec="+.2f")
-
-# %% [markdown]
-# So in our record, the trade-off that survives its controls is the slow one, along training. The
-# tall clouds are mostly thresholds. The rest of this chapter is for the record, and you may go on
-# to [where the slow one comes from](ridge.ipynb).
-#
-# ## Every backbone, and a second OOD set
-#
-# The paper also finds that diverse heads rise and then fall, and that the patterns recur on a
-# second OOD set. We split the diverse heads at their median ID accuracy to test the first.
-
-# %%
-axes = by_backbone(table, columns=3, height=1.4)
-book.show(
-    axes,
-    "The same as Figure 3 for every backbone, with ERM heads in orange.",
-    alt="One scatter plot of OOD test accuracy against ID accuracy for each backbone.",
-    rests_on=about,
-    number=8,
-)
-book.judge_figure(8, table, about)
-
-# %%
-axes = by_backbone(table, columns=3, height=1.4, ood="ood_val_acc")
-book.show(
-    axes,
-    "As Figure 8, scored on the OOD validation set.",
-    alt="One scatter plot of OOD validation accuracy against ID accuracy for each backbone.",
-    rests_on=about,
-    number=9,
-)
-book.judge_figure(9, table, about)
-
-# %% [markdown]
-# ## The recipe
-#
-# All backbones are scored on the same patches, so they share the luck of those samples. The
-# recorded ones are also weaker than the paper's, having seen far fewer patches. [An
-# appendix](settings.ipynb) varies the settings that the paper leaves open.
+# We train ten DenseNet-121s from different seeds, and freeze them. On each backbone we then train
+# one ERM head and 24 diverse heads with each of ten seeds, and score every head after each of ten
+# epochs. That gives 25,000 models, as in the paper. Heads are trained by SGD with momentum 0.9, a
+# learning rate of 0.001 and batches of 32. The paper does not state those three values, so we took
+# them from the backbones' recipe. Our backbones see far fewer patches than the paper's do, and are
+# weaker.
 
 # %%
 book.show_design(about)
+
+# %% [markdown]
+# We first explored ten *pilot* DenseNets. A pattern that is found by exploring can be chance, so we
+# then fixed three tests, and ran them on ten fresh DenseNets and on five fine-tuned ResNet-18s
+# (whose recipe we had tried once). Two of these tests are in this chapter, and the third is in the
+# next. Every other comparison is exploratory.
+#
+# Heads that share a backbone are correlated, so we treat each backbone as one sample. Brackets in
+# this book are 95% confidence intervals over those samples. All backbones share the same test sets,
+# so the intervals leave out the sampling error of the test patches.
+
+# %%
+resnets, about_resnets = book.load_study("pcam-front-resnet18")
+pilots, _ = book.load_study("pcam")
+networks = {name: table, "ResNet-18": resnets, "pilot DenseNets": pilots}
+models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
+scores = [f"{split}_{kind}" for split in ("id", "ood", "ood_val") for kind in ("acc", "auroc")]
+models[scores] *= 100
+
+unit = ["network", "backbone"]
+erm, diverse = models.query("method == 'erm'"), models.query("method == 'diverse'")
+
+# %% [markdown]
+# ## Diverse heads include better OOD models
+
+# %%
+backbones = diverse.query("network == @name")["backbone"].unique()
+
+
+def draw_backbones(backbones, ood, columns, height):
+    axes = np.ravel(book.panels(len(backbones), columns=columns, height=height))
+    for ax, backbone in zip(axes, backbones, strict=True):
+        many, few = (
+            rows[(rows["network"] == name) & (rows["backbone"] == backbone)]
+            for rows in (diverse, erm)
+        )
+        book.cloud(ax, many["id_acc"], many[ood], book.GREY, "diverse heads")
+        ax.scatter(few["id_acc"], few[ood], s=6, color=book.RED, lw=0, label="ERM heads")
+        ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
+    book.label_marks(ax)
+    return axes
+
+
+axes = draw_backbones(backbones[:4], "ood_acc", columns=2, height=2.1)
+book.show(axes, rests_on=about, number=3)
+
+# %% [markdown] tags=["caption"]
+# **Figure 3. Diverse heads reach higher OOD accuracy than ERM heads, at lower ID accuracy.** These
+# are the first four backbones by seed. Each dot is an ERM head at one epoch, and the shaded regions
+# hold 50% and 95% of the diverse heads.
+
+# %% [markdown]
+# READ3
+#
+# The paper claims that the diverse set *includes* models with higher OOD and lower ID accuracy. The
+# best of thousands would look good by chance, so we select each method's best checkpoint on OOD
+# validation data, and compare the two on the test sets. To give both methods equally many
+# candidates, we select among the diverse heads of one number at a time, and average the 24 results.
+#
+# **First test, fixed in advance:** diverse minus ERM is above zero in OOD accuracy, and below zero
+# in ID accuracy.
+
+
+# %%
+def selected(rows, by):
+    """Each backbone's scores, for the checkpoint that is best in the column `by`."""
+    candidates = [*unit, "head"]
+    best = rows[rows[by] == rows.groupby(candidates)[by].transform("max")]
+    return best.groupby(candidates, sort=False)[scores].mean().groupby(unit, sort=False).mean()
+
+
+def lead(by):
+    return selected(diverse, by) - selected(erm, by)
+
+
+leads = {
+    "OOD accuracy": lead("ood_val_acc")["ood_acc"],
+    "ID accuracy": lead("ood_val_acc")["id_acc"],
+    "OOD AUROC": lead("ood_val_auroc")["ood_auroc"],
+}
+book.show_effects(pd.DataFrame(leads).rename_axis(columns="diverse minus ERM"))
+
+# %% [markdown]
+# **The fresh DenseNets confirm the paper's main result.** Their selected diverse heads gain three
+# points of OOD accuracy, and give up two of ID accuracy. The lead vanishes in AUROC, which ignores
+# the decision threshold, so these heads have a better threshold for purple patches and not a better
+# ranking of them. On the ResNets the test fails: their diverse heads lose ID accuracy and gain
+# nothing clear.
+#
+# ## The diversity loss spreads the heads in both directions
+
+# %%
+book.show(book.diagram(4), rests_on="diagram", number=4)
+
+# %% [markdown] tags=["caption"]
+# **Figure 4. The heads share a frozen backbone.** One loss makes each head accurate, and the other
+# makes their input gradients differ.
+
+# %% [markdown]
+# The loss does not know which features are spurious. It only makes the heads choose differently, so
+# some choose well and others badly. We compare their spread and their mean with ERM's. We also ask
+# how much of their variance is due to the threshold, by regressing a head's OOD accuracy on a
+# parabola in the share of patches that it calls tumour. Unrelated quantities would give 0%.
+
+# %%
+by_diverse, by_erm = (rows.groupby(unit, sort=False)["ood_acc"] for rows in (diverse, erm))
+spread = {
+    "OOD standard deviation, ERM": by_erm.std(),
+    "OOD standard deviation, diverse": by_diverse.std(),
+    "mean OOD accuracy, diverse minus ERM": by_diverse.mean() - by_erm.mean(),
+}
+book.show_effects(pd.DataFrame(spread).rename_axis(columns="points"), spec="z.1f")
+if len(about["classes"]) == 2:
+    share = book.threshold_share(table.query("method == 'diverse'"), about, "backbone")
+    book.say(f"The threshold explains {book.interval(share, (0, 1)):.0%} of that variance.")
+
+# %% [markdown]
+# READ4
+#
+# ## The lead recurs on a second OOD set, but no backbone rises and then falls
+
+# %%
+axes = draw_backbones(backbones, "ood_acc", columns=4, height=1.6)
+book.show(axes, rests_on=about, number=8)
+
+# %% [markdown] tags=["caption"]
+# **Figure 8. Backbones differ far more OOD than ID.** This is Figure 3 for every backbone. Each
+# panel has its own axes.
+
+# %%
+if table["ood_val_acc"].notna().any():
+    axes = draw_backbones(backbones, "ood_val_acc", columns=4, height=1.6)
+    book.show(axes, rests_on=about, number=9)
+
+# %% [markdown] tags=["caption"]
+# **Figure 9. The clouds keep their shapes on other slides.** This is Figure 8 with the OOD
+# validation set on the vertical axis.
+
+# %% [markdown]
+# READ8
+#
+# In the paper, the diverse heads first rise with ID accuracy, and then fall. To test that, we split
+# them at their median ID accuracy, and take Spearman's rank correlation between ID and OOD accuracy
+# in each half. To test Figure 9, we swap the roles of the two OOD sets, selecting on the test set
+# and scoring on the validation set.
+
+
+# %%
+def spearman(rows):
+    pairs = rows.groupby(unit, sort=False)[["id_acc", "ood_acc"]]
+    return pairs.corr("spearman")["ood_acc"].xs("id_acc", level=-1)
+
+
+is_upper = diverse["id_acc"] >= diverse.groupby(unit)["id_acc"].transform("median")
+halves = {"lower half": spearman(diverse[~is_upper]), "upper half": spearman(diverse[is_upper])}
+halves = pd.DataFrame(halves).rename_axis(columns="Spearman, diverse heads")
+book.show_effects(halves, spec="+z.2f", limits=(-1, 1))
+
+swapped = lead("ood_acc")["ood_val_acc"].to_frame("accuracy on the second OOD set")
+book.show_effects(swapped.rename_axis(columns="diverse minus ERM"))
+
+# %% [markdown]
+# READ9
+#
+# ## Longer training raises ID accuracy and lowers OOD accuracy
+
+# %%
+axes = np.ravel(book.panels(len(backbones), columns=4, height=1.6))
+for ax, backbone in zip(axes, backbones, strict=True):
+    rows = erm.query("network == @name and backbone == @backbone")
+    path = rows.groupby("epoch")[["id_acc", "ood_acc"]].mean()
+    ax.scatter(rows["id_acc"], rows["ood_acc"], s=6, color=book.RED, lw=0, label="ERM heads")
+    ax.plot(*path.iloc[[0, -1]].to_numpy().T, color="black", label="mean, first epoch to last")
+    ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
+    book.add_arrows(ax)
+book.label_marks(ax)
+book.show(axes, rests_on=about, number=10)
+
+# %% [markdown] tags=["caption"]
+# **Figure 10. ERM heads move right and down as they train.** This is Figure 8, zoomed in on the ERM
+# heads.
+
+# %%
+by_epoch = erm.groupby([*unit, "epoch"], sort=False)[scores].mean().groupby(unit, sort=False)
+change = by_epoch.last() - by_epoch.first()
+labels = {"id_acc": "ID accuracy", "ood_acc": "OOD accuracy", "ood_auroc": "OOD AUROC"}
+labels["ood_val_auroc"] = "AUROC, second OOD set"
+change = change[list(labels)].rename(columns=labels)
+book.show_effects(change.rename_axis(columns="last epoch minus first"))
+falling = spearman(erm).to_frame("ID against OOD accuracy")
+book.show_effects(falling.rename_axis(columns="Spearman, ERM heads"), spec="+z.2f", limits=(-1, 1))
+
+# %% [markdown]
+# READ10
+#
+# ### Ten epochs see only one stretch of a longer curve
+#
+# SGD moves further with more epochs, a higher learning rate or smaller batches. We call $T =
+# \text{epochs} \times \text{learning rate} / \text{batch size}$ the training time, in units of one
+# default epoch. ERM heads under six settings together cover $T$ from 0.06 to 100. We average each
+# backbone's checkpoints in an early window ($T \le 0.15$), a middle one ($0.5 \le T \le 1$) and a
+# late one ($T \ge 10$).
+#
+# **Second test, fixed in advance:** OOD AUROC is higher in the middle than early, and higher in the
+# middle than late, while ID AUROC is higher late than in the middle.
+
+# %%
+timed = models.query("kind == 'erm'")
+timed = timed.assign(T=timed.eval("epoch * learning_rate / batch_size * 32 / 0.001").round(6))
+early, middle, late = (
+    timed.query(window).groupby(unit, sort=False)[["id_auroc", "ood_auroc"]].mean()
+    for window in ("T <= 0.15", "0.5 <= T <= 1", "T >= 10")
+)
+windows = {
+    "OOD, early to middle": (middle - early)["ood_auroc"],
+    "OOD, middle to late": (late - middle)["ood_auroc"],
+    "ID, middle to late": (late - middle)["id_auroc"],
+}
+book.show_effects(pd.DataFrame(windows).rename_axis(columns="change in AUROC"))
+
+# %%
+binned = timed.assign(T=10 ** (np.round(2 * np.log10(timed["T"])) / 2))
+curves = binned.groupby([*unit, "T"], sort=False)[["id_auroc", "ood_auroc"]].mean()
+curves = (curves.reset_index("T") - middle.assign(T=0)).reset_index()
+
+axes = np.ravel(book.panels(curves["network"].nunique(), height=2.6, sharey=True))
+for ax, (network, rows) in zip(axes, curves.groupby("network"), strict=True):
+    for score, label in (("id_auroc", "ID"), ("ood_auroc", "OOD")):
+        sns.lineplot(rows, x="T", y=score, errorbar=book.interval, label=label, ax=ax)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=network, xscale="log", xlabel="training time T (default epochs)")
+    ax.set(ylabel="AUROC minus the middle window's (points)")
+book.label_marks(ax)
+book.show(axes, rests_on=[about, about_resnets] if "kind" in table else about_resnets)
+
+# %% [markdown] tags=["caption"]
+# **On the DenseNets, ID and OOD AUROC part after about one epoch.** Each point averages the ERM
+# checkpoints in half a decade of training time. Bands are 95% confidence intervals over backbones.
+
+# %% [markdown]
+# On the DenseNets, the two scores rise together until about one default epoch. Then ID gains
+# another point, while OOD falls by two. The fall is clear and the rise before it is not
+# significant, so this test as a whole fails. The ResNets rise and then stay flat. Their backbones
+# were already fitted closely to the training set, so longer training has no ID accuracy left to
+# gain. Whether a ten-epoch study sees a rise, a fall or neither thus depends on its learning rate
+# and batch size.
+#
+# ## The answer
+#
+# On the DenseNets, ID and OOD performance are inversely correlated in both of the paper's senses:
+# longer training trades OOD for ID performance, and diverse heads include models that make the
+# opposite trade. Both effects are a few points in size, and neither appears on the fine-tuned
+# ResNets. [The next chapter](selection.ipynb) asks why earlier studies did not see them.

@@ -1,4 +1,4 @@
-"""A Sphinx extension that brings the executed notebooks into the book, and lists their figures.
+"""A Sphinx extension that brings the executed notebooks into the book.
 
 Sphinx reads only what lies under book/, and links fail in a Windows checkout, so the pages are
 written to book/notebooks/ at every build.
@@ -7,7 +7,6 @@ written to book/notebooks/ at every build.
 import json
 import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,26 +36,6 @@ def read_with_data(path: Path) -> Any:
     return notebook
 
 
-def figures_of(page: Any) -> list[dict[str, str]]:
-    return [cell.metadata.mystnb.figure for cell in page.cells if "mystnb" in cell.metadata]
-
-
-def list_of_figures(pages: Mapping[str, Any]) -> str:
-    papers, ours = {}, []
-    for page in pages.values():
-        for figure in figures_of(page):
-            caption, _, basis = figure["caption"].partition(" Rests on: ")
-            caption = re.sub(r"^\*\*.*?\*\* |\[|\]\(.*?\)", "", caption).partition(". ")[0]
-            rest = f"{caption.removesuffix('.')}. *{basis.split('**')[1].capitalize()}.*"
-            if number := re.fullmatch(r"paper-fig-(\d+)", figure["name"]):
-                papers[int(number[1])] = f"- [Figure {number[1]}](#{figure['name']}). {rest}"
-            else:
-                title = page.cells[0].source.partition("\n")[0].removeprefix("# ")
-                ours.append(f"- [{title}](#{figure['name']}): {rest}")
-    in_order = [papers[number] for number in sorted(papers)]
-    return "\n".join(["# List of figures", "## The paper's", *in_order, "## Ours", *ours, ""])
-
-
 def index_the_papers_figures(app: Sphinx, tree: Any) -> None:
     """Search leaves out numbers, except in the entries of the index."""
     for anchor in tree.ids:
@@ -82,9 +61,10 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("build-finished", offer_the_tracked_notebooks)
     # Here and not in an event, because the table of contents is checked against the files early.
     repository = colab.repository(Path(app.srcdir))
-    pages = {one.stem: as_page(read_with_data(one), one.stem, repository) for one in tracked(app)}
+    pages = {
+        path.stem: as_page(read_with_data(path), path.stem, repository) for path in tracked(app)
+    }
     files = {f"{name}.ipynb": nbformat.writes(page) for name, page in pages.items()}
-    files["figures.md"] = list_of_figures(pages)
     folder = Path(app.srcdir, "notebooks")
     folder.mkdir(exist_ok=True)
     for old in folder.glob("*.*"):

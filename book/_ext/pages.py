@@ -1,15 +1,15 @@
 """Turning an executed notebook into a page of the site.
 
 Notebooks hold only plain Markdown, since Colab would show MyST syntax raw. Here each image shown
-by `idood.companion.show` becomes a figure with its caption, alt text and anchor.
+by `idood.companion.show` becomes a figure with its anchor, and takes the caption in the next cell.
+A Markdown cell that is tagged `widget-NAME` gives way to the HTML in `widgets/NAME.html`.
 """
 
 import ast
 import itertools
 import re
+from pathlib import Path
 from typing import Any
-
-import nbformat
 
 BRANCH = "main"
 FOLDED, NO_CODE = ["hide-input"], ["remove-input"]
@@ -22,19 +22,21 @@ def as_page(notebook: Any, name: str, repository: str) -> Any:
         title, _, rest = notebook.cells[0].source.partition("\n")
         notebook.cells[0].source = f"{title}\n\n{_colab_button(name, repository)}\n{rest}"
     cells, numbers = [], itertools.count(1)
-    for cell in notebook.cells:
+    for cell, following in itertools.zip_longest(notebook.cells, notebook.cells[1:]):
+        if (tags := cell.metadata.get("tags", [])) == ["caption"]:
+            continue
         cells.append(cell)
         if cell.cell_type == "markdown":
-            cell.source = _with_site_links(cell.source)
+            cell.source = _widget(tags[0]) if tags else _with_site_links(cell.source)
             continue
         for output in cell.outputs:
             if "text/markdown" in output.get("data", {}):
                 output.data["text/markdown"] = _with_site_links(output.data["text/markdown"])
-        if cell.metadata.get("tags") != FOLDED:
+        if tags != FOLDED:
             work = without_prose(cell.source)
             cell.source, cell.metadata["tags"] = (work, []) if work else ("pass", NO_CODE)
         if any("idood" in output.get("metadata", {}) for output in cell.outputs):
-            cells += _make_figure(cell, f"fig-{name.replace('_', '-')}-{next(numbers)}")
+            _make_figure(cell, following, f"fig-{name.replace('_', '-')}-{next(numbers)}")
     notebook.cells = cells
     return notebook
 
@@ -48,19 +50,25 @@ def without_prose(source: str) -> str:
     return "\n".join(lines).strip()
 
 
-def _make_figure(cell: Any, default_anchor: str) -> list[Any]:
-    """Every output of the cell would get its caption, so any others are returned in a new one."""
-    image, caption, *others = cell.outputs
-    if "idood" not in image.metadata or any("idood" in one.get("metadata", {}) for one in others):
-        raise ValueError(f"Show one figure per cell, before any other output:\n{cell.source}")
+def _make_figure(cell: Any, caption: Any, default_anchor: str) -> None:
+    if len(cell.outputs) != 2 or not caption or caption.metadata.get("tags") != ["caption"]:
+        raise ValueError(f"Show only one figure, and tag the next cell `caption`:\n{cell.source}")
+    image, source = cell.outputs
     details, image.metadata, cell.outputs = image.metadata["idood"], {}, [image]
-    anchor = details["anchor"] or default_anchor
+    text = " ".join(_with_site_links(caption.source).split())
+    alt = details["alt"] or re.sub(r"[*$`]", "", text)
     cell.metadata["mystnb"] = {
-        "figure": {"caption": caption.data["text/markdown"], "name": anchor},
-        "image": {"alt": details["alt"], "width": "100%"},  # A width makes it a link to itself.
+        "figure": {
+            "caption": f"{text} {source.data['text/markdown']}",
+            "name": details["anchor"] or default_anchor,
+        },
+        "image": {"alt": alt, "width": "100%"},  # A width makes it a link to itself.
     }
-    rest = {"id": f"{cell.id}-rest", "outputs": others, "metadata": {"tags": NO_CODE}}
-    return [nbformat.v4.new_code_cell("pass", **rest)] if others else []
+
+
+def _widget(tag: str) -> str:
+    path = Path(__file__).with_name("widgets") / f"{tag.removeprefix('widget-')}.html"
+    return path.read_text("utf-8")
 
 
 def _with_site_links(text: str) -> str:

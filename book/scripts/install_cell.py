@@ -2,25 +2,15 @@
 
 import re
 
+# Jupytext makes the last line a magic command in the notebook.
 INSTALL_CELL = """# %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = "{source}"  # @param {{type: "string"}}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = {wheel} if source.endswith(".whl") else f"idood{extra} @ git+{{url}}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = {wheel} if source.endswith(".whl") else f"idood{extra} @ git+{{source}}"
+    # %pip install --quiet "{{package}}"
 
 """
 

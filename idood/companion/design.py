@@ -9,7 +9,7 @@ from idood.companion.display import show_table
 ROWS = ("model", "optimiser", "learning rate", "weight decay", "batch size", "length")
 # By the paper's study and the recorded one of the same design: whose recipe it is, and then ROWS.
 PUBLISHED = {
-    ("camelyon17", "pcam"): (
+    ("camelyon17", "camelyon17-front", "pcam", "pcam-front"): (
         "WILDS, for Camelyon17",
         *("DenseNet-121 from scratch", "SGD", "0.001", "0.01", "32"),
         "5 epochs of 302,436 examples; keeps the best on OOD validation data",
@@ -48,9 +48,10 @@ def show_design(about: dict[str, Any]) -> None:
 
 def _show_recipes(metadata: dict[str, Any]) -> None:
     """A column for each of a study's models that was trained here, and one for the published."""
-    settings, n_rows, columns = metadata["settings"], metadata["splits"]["train"]["size"], {}
+    settings, splits, columns = metadata["settings"], metadata["splits"], {}
+    n_rows = splits["train"]["size"] if "train" in splits else None  # Held-out domains vary.
     if settings.get("backbone") and not metadata.get("backbones_digest"):
-        columns["ours"] = _column(
+        columns["our backbones"] = _column(
             settings.get("model", "DenseNet-121 from scratch"), settings["backbone"], n_rows
         )
     for arm in settings.get("arms", []):
@@ -67,10 +68,10 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
         show_table(pd.DataFrame(columns, pd.Index(ROWS, name="recipe")), "{}")
 
 
-def _column(model: str, recipe: dict[str, Any], n_rows: int) -> list[str]:
+def _column(model: str, recipe: dict[str, Any], n_rows: int | None) -> list[str]:
     optimiser, decay = recipe["optimiser"], recipe["weight_decay"]
-    length = f"{recipe['epochs']} epochs of {n_rows:,} examples"
-    if (steps := recipe.get("most_steps")) and steps * recipe["batch_size"] <= n_rows:
+    length = f"{recipe['epochs']} epochs" + (f" of {n_rows:,} examples" if n_rows else "")
+    if (steps := recipe.get("most_steps")) and n_rows and steps * recipe["batch_size"] <= n_rows:
         length = f"{recipe['epochs'] * steps:,} steps, scored every {steps:,}"
     return [
         model,

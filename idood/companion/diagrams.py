@@ -42,7 +42,7 @@ def _sketch(ax: Axes, pattern: str, colour: str = GREY) -> np.ndarray:
 
 
 def _two_correlations() -> Figure:
-    axes = panels(2, height=1.9)
+    axes = panels(2, height=2.0)
     titles = {"increasing": "Positive correlation", "decreasing": "Inverse correlation"}
     for ax, (pattern, title) in zip(axes, titles.items(), strict=True):
         points = _sketch(ax, pattern)
@@ -56,33 +56,33 @@ def _two_correlations() -> Figure:
 
 
 def _five_patterns() -> Figure:
-    titles = {
-        "increasing": "1. Increasing line\nmild shift",
-        "vertical": "2. Vertical line\nunderspecification",
-        "horizontal": "3. Low, flat line\nsevere shift",
-        "no trend": "4. No clear trend\nunderspecification",
-        "decreasing": "5. Decreasing line\nmisspecification",
-    }
-    axes = panels(5, columns=3, height=1.55)
-    for ax, (pattern, title) in zip(axes, titles.items(), strict=True):
-        _sketch(ax, pattern, RED if pattern == "decreasing" else GREY)
-        ax.set_title(title, size=9)
-    return axes[0].figure
+    return _row_of_sketches(
+        {
+            "increasing": "Increasing line:\nmild shift",
+            "vertical": "Vertical line:\nunderspecification",
+            "horizontal": "Low, flat line:\nsevere shift",
+            "no trend": "No clear trend:\nunderspecification",
+            "decreasing": "Decreasing line:\nmisspecification",
+        }
+    )
 
 
 def _patterns_by_shift() -> Figure:
-    knowledge = "add knowledge of the task"
-    stages = {
-        "increasing": ("1. Mild shift:\npositive transfer", "raise ID accuracy"),
-        "vertical": ("2. Larger:\nunderspecification", knowledge),
-        "decreasing": ("3. Larger still:\nmisspecification", knowledge),
-        "horizontal": ("4. Extreme shift:\nno transfer", "an open question"),
-    }
-    axes = panels(4, height=1.7)
-    for ax, (pattern, (title, remedy)) in zip(axes, stages.items(), strict=True):
+    return _row_of_sketches(
+        {
+            "increasing": "Mild shift:\npositive transfer",
+            "vertical": "Larger shift:\nunderspecification",
+            "decreasing": "Larger still:\nmisspecification",
+            "horizontal": "Extreme shift:\nno transfer",
+        }
+    )
+
+
+def _row_of_sketches(titles: dict[str, str]) -> Figure:
+    axes = panels(len(titles), columns=len(titles), height=1.5)
+    for ax, (pattern, title) in zip(axes, titles.items(), strict=True):
         _sketch(ax, pattern, RED if pattern == "decreasing" else GREY)
-        ax.set(title=title, ylim=(0, 1.15))
-        ax.text(0.03, 1.02, remedy, color=BLUE, size=9)
+        ax.set_title(title, size=9)
     return axes[0].figure
 
 

@@ -21,33 +21,33 @@ BASES = (
     "diagram",
     "your own data",
 )
-PIXELS_WIDE = 560
+PIXELS_WIDE = 720
 # `idood figures` sets this, to receive each figure, its caption and its number instead.
 receiver: Callable[[Figure, str, int], None] | None = None
 
 
 def say(text: str) -> None:
     """Show Markdown, so that the numbers in it can come from the code that ran."""
-    text = with_minus_signs(text)
+    text = _with_minus_signs(text)
     _display({"text/markdown": text, "text/plain": text})
 
 
-def with_minus_signs(text: str) -> str:
+def _with_minus_signs(text: str) -> str:
     return re.sub(r"(^|[ (*>])-(?=\d)", r"\1−", text)
 
 
 def show(
     drawing: Figure | Axes | Sequence[Axes],
-    caption: str,
+    caption: str = "",
     *,
-    alt: str,
     rests_on: str | dict[str, Any] | list[dict[str, Any]],
+    alt: str = "",
     source: str = "",
     number: int = 0,
     name: str = "",
     holds_data: bool = False,
 ) -> None:
-    """Show a figure with its caption, which says what it rests on.
+    """Show a figure, and name its data below it, after any `caption`.
 
     `rests_on` is the metadata of one study or several, or else one of `BASES`, with any `source`.
     `number` is the paper's, and it or `name` gives the site its anchor. A figure that `holds_data`
@@ -58,14 +58,14 @@ def show(
     stamp = ""
     if not isinstance(rests_on, str):
         studies = [rests_on] if isinstance(rests_on, dict) else rests_on
-        rests_on = " and ".join(dict.fromkeys(about["basis"] for about in studies))
-        source = "; ".join(map(source_of, studies))
+        data = source_of(*studies)
         stamp = " ".join(partial_stamp(about) for about in studies if "partial" in about)
-    if not set(rests_on.split(" and ")) <= set(BASES):
+    elif set(rests_on.split(" and ")) <= set(BASES):
+        data = f"**{rests_on}** ({source})" if source else f"**{rests_on}**"
+    else:
         raise InputError(f"A figure rests on one of: {', '.join(BASES)}. {rests_on!r} is not one.")
-    lead = f"**Figure {number}.** " if number else ""
-    detail = f" ({source})" if source else ""
-    caption = f"{lead}{caption} Rests on: **{rests_on}**{detail}. {stamp}".strip()
+    lead = f"**Figure {number}.** " if number and caption else ""
+    caption = f"{lead}{caption} Source: {data}. {stamp}".strip()
     if stamp:
         figure.text(0.5, 0.5, stamp, ha="center", rotation=20, size=18, alpha=0.3)
     if receiver:
@@ -90,8 +90,17 @@ def _share_labels(figure: Figure) -> None:
                 label.set_text("")
 
 
-def source_of(about: dict[str, Any]) -> str:
-    return "{title}, study `{study}` at scale `{scale}`".format(**about)
+def source_of(*studies: dict[str, Any]) -> str:
+    """Each kind of data, with its studies. The scale is named unless it is the book's."""
+    names: dict[str, dict[str, list[str]]] = {}
+    for about in studies:
+        scale = "" if about["scale"] == "book" else f" at scale `{about['scale']}`"
+        titles = names.setdefault(about["basis"], {})
+        titles.setdefault(about["title"], []).append(f"`{about['study']}`{scale}")
+    return " and ".join(
+        f"**{basis}** ({'; '.join(', '.join([title, *runs]) for title, runs in titles.items())})"
+        for basis, titles in names.items()
+    )
 
 
 def partial_stamp(about: dict[str, Any]) -> str:
@@ -106,7 +115,7 @@ def show_table(table: pd.DataFrame, formats: str | dict[str, str] = "{:.2f}") ->
         text[column] = [_as_text(value, pattern) for value in table[column]]
     if any(table.index.names):
         text = text.reset_index()
-    html = with_minus_signs(text.to_html(index=False, border=0, justify="left"))
+    html = _with_minus_signs(text.to_html(index=False, border=0, justify="left"))
     _display({"text/html": html, "text/plain": text.to_string(index=False)})
 
 

@@ -12,7 +12,8 @@ from idood.analysis.threshold import explained_by_threshold, share_called_positi
 from idood.companion.display import show_table
 from idood.results.schema import without_oracle
 
-FIRST_UNSEEN = 4  # The experiments were designed after trials on the backbones before this one.
+# These experiments were designed after trials on their first backbones.
+DESIGNED_ON_PILOTS, N_PILOTS = ("pcam-ridge", "pcam-settings", "pcam-stain", "pcam-choice"), 4
 _COSTS = {
     "cost": "cost of choosing by ID",
     "cost_if_shuffled": "with ID scores shuffled",
@@ -48,11 +49,14 @@ def show_effects(
 ) -> None:
     """From a row per repeat, show each column's mean with its interval, cut off at `limits`.
 
-    Given an experiment's metadata, it also shows the backbones that no trial saw.
+    If the index has two levels, each value of the first gets a column. Given the metadata of an
+    experiment that was designed on pilot backbones, it also shows the other backbones alone.
     """
-    parts = {"mean (95% interval)": effects}
-    if about and had_trials(about) and (effects.index > FIRST_UNSEEN).any():
-        parts["on backbones that no trial saw"] = effects[effects.index >= FIRST_UNSEEN]
+    parts = {"mean (95% CI)": effects}
+    if effects.index.nlevels > 1:
+        parts = dict(list(effects.groupby(level=0, sort=False)))
+    elif about and _had_pilots(about) and (effects.index > N_PILOTS).any():
+        parts["without the pilot backbones"] = effects[effects.index >= N_PILOTS]
     texts = {
         heading: [format(interval(values, limits), spec) for _, values in rows.items()]
         for heading, rows in parts.items()
@@ -61,10 +65,8 @@ def show_effects(
     show_table(pd.DataFrame(texts, names), "{}")
 
 
-def had_trials(about: dict[str, Any]) -> bool:
-    is_experiment = "experiment" in about["settings"] and bool(about["settings"]["backbone"])
-    is_on_pcams_backbones = about["study"].startswith("pcam") and "front" not in about["study"]
-    return is_experiment and about["scale"] == "book" and is_on_pcams_backbones
+def _had_pilots(about: dict[str, Any]) -> bool:
+    return about["study"] in DESIGNED_ON_PILOTS and about["scale"] == "book"
 
 
 def choosing_costs(table: pd.DataFrame, unit: str, *, auroc: bool = False) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import runpy
+import re
 import sys
 from pathlib import Path
 
@@ -14,40 +14,43 @@ from idood.atomic import atomic_write
 from idood.companion import display
 from idood.plots.style import to_pdf, to_png
 
-NEED_A_DOWNLOAD = ("lab", "published", "tissue", "your_data")
+FIRST_DOWNLOAD = '# %% tags=["download"]'  # A chapter is run up to this cell.
+CAPTION = re.compile(r'tags=\["caption"\]\n((?:# .*\n)+)')
 
 
-def chapter_scripts() -> list[Path]:
-    """A wheel carries them inside the package, and a checkout beside it."""
+def chapter_scripts() -> dict[str, str]:
+    """The code that draws without a download. A wheel has it inside the package."""
     package = Path(__file__).parents[1]
     in_wheel, in_checkout = package / "notebooks", package.parent / "notebooks"
-    folder = in_wheel if in_wheel.is_dir() else in_checkout
-    return [path for path in sorted(folder.glob("*.py")) if path.stem not in NEED_A_DOWNLOAD]
+    paths = sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.py"))
+    scripts = {path.stem: path.read_text("utf-8").partition(FIRST_DOWNLOAD)[0] for path in paths}
+    return {name: script for name, script in scripts.items() if "book.show(" in script}
 
 
 def write_figures(folder: Path) -> list[str]:
     """Write NAME.pdf and NAME.png for each figure, and captions.md. Returns the names."""
     captions: dict[str, str] = {}
 
-    def save(figure: Figure, caption: str, number: int) -> None:
-        others = sum(name.startswith(f"{script.stem}-") for name in captions)
-        name = f"figure-{number}" if number else f"{script.stem}-{others + 1}"
+    def save(figure: Figure, source: str, number: int) -> None:
+        others = sum(name.startswith(f"{chapter}-") for name in captions)
+        name = f"figure-{number}" if number else f"{chapter}-{others + 1}"
         for suffix, render in (("pdf", to_pdf), ("png", to_png)):
             with atomic_write(folder / f"{name}.{suffix}") as stream:
                 stream.write(render(figure))
-        captions[name] = caption
+        captions[name] = " ".join([*(line[2:] for line in next(texts).splitlines()), source])
 
     display.receiver = save
     try:
-        for script in tqdm(chapter_scripts(), "chapters"):
+        for chapter, script in tqdm(chapter_scripts().items(), "chapters"):
+            texts = iter(CAPTION.findall(script))
             try:
                 with contextlib.redirect_stdout(io.StringIO()), mpl.rc_context():
-                    runpy.run_path(str(script))
+                    exec(script, {})
             except ModuleNotFoundError as error:
                 if error.name != "torch":
                     raise
                 tqdm.write(
-                    f"The chapter '{script.stem}' trains a model for a figure. For that one too, "
+                    f"The chapter '{chapter}' trains a model for a figure. For that one too, "
                     'run: pip install ".[train]"',
                     file=sys.stderr,
                 )

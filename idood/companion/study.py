@@ -1,6 +1,6 @@
 """Getting a study's results into a chapter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +9,27 @@ import pandas as pd
 import idood
 from idood.companion.colab import use_storage, warn_unless_on_drive
 from idood.companion.display import partial_stamp, say
-from idood.companion.effects import had_trials
 from idood.companion.so_far import plot_so_far
 from idood.errors import InputError
 from idood.results.folder import default_folder
 from idood.results.store import load_run, recorded_studies
 from idood.settings import HELP
 
-PLANNED_BACKBONES = 10
+FIELDS = ("scale", "train", "storage", "download_from", *HELP)
 
 
-def load_study(study: str, form: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A study's table and metadata: trained now, or else from a run folder or the record.
+def load_study(
+    study: str, form: Mapping[str, Any] | None = None, *, needs: Sequence[str] = (), **changes: Any
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A study's table and metadata: trained now, or else from a run folder or the saved results.
 
-    `form` is a notebook's variables. Of those it reads `train`, `scale`, `storage`, and any
-    argument of `idood.run_study` that changes a setting and is not None or empty.
+    `form` holds `train`, `scale` and `storage`, and `changes` add to it. Either may also have
+    `download_from`, or any setting of `idood.run_study`. The table must have rows of each method
+    that the chapter `needs`.
     """
+    if unknown := [name for name in changes if name not in FIELDS]:
+        raise InputError(f"There is no setting {unknown[0]!r}. Choose from: {', '.join(FIELDS)}.")
+    form = {**(form or {}), **changes}
     train, scale = form.get("train", False), form.get("scale", "book")
     if not isinstance(train, bool):
         raise InputError(f"train must be True or False, not {train!r}.")
@@ -39,27 +44,27 @@ def load_study(study: str, form: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[
             )
     elif not folder.exists() and (settings or not _is_stored(study)):
         raise InputError(
-            f"{study!r} has no record with these settings, and there is no run in {folder}. "
+            f"{study!r} has no saved results with these settings, and there is no run in {folder}. "
             "Check `study`, `scale` and `storage`, or set train = True."
         )
-    # A record stands in for a run with its settings, unless the form says where runs are kept.
+    # Saved results stand in for a run with their settings, unless the form gives `storage`.
     wants_run = storage or settings or scale != "book" or not _is_stored(study)
     table, about = load_run(
         folder if train or (wants_run and folder.exists()) else study, partial=True
     )
-    if about["scale"] != scale:
-        say(f"These are at scale `{about['scale']}`. For `{scale}`, set `train = True`.")
+    if missing := [method for method in needs if method not in set(table["method"])]:
+        raise InputError(
+            f"This chapter needs the method {missing[0]!r}, and {study!r} has no such rows. Choose "
+            "a study from the form's list, or a run folder of the same design."
+        )
+    if about["scale"] != scale and "scale" in form and not Path(study).expanduser().exists():
+        say(f"These results are at scale `{about['scale']}`. For `{scale}`, set `train = True`.")
     for name in ("n_backbones", "n_seeds"):
         found = about["settings"].get(name)
         if found and settings.get(name, found) != found:
             say(f"This run has `{name} = {found}`. To extend it, set `train = True`.")
     if "partial" in about:
         say(f"**{partial_stamp(about)}** Everything below may change.")
-    if had_trials(about) and (count := about["settings"]["n_backbones"]) < PLANNED_BACKBONES:
-        say(
-            f"**The study `{about['study']}` has been run on {count} of its {PLANNED_BACKBONES} "
-            "backbones, so its answers are provisional.**"
-        )
     return table, about
 
 
