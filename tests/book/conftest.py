@@ -1,13 +1,40 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import execute
+import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Executes a notebook in an empty folder. Gives it back, with the values of `expressions`.
+
+    `swap` replaces text in its code. Without `downloads`, it stops where `idood figures` does.
+    """
+
+    def go(name, *expressions, swap=("", ""), downloads=True, **parameters):
+        notebook = execute.read_source(name)
+        for position, cell in enumerate(notebook.cells):
+            cell.source = cell.source.replace(*swap)
+            if not downloads and cell.metadata.get("tags") == ["download"]:
+                del notebook.cells[position:]
+        code = (
+            f"import pickle, sys\nopen('out', 'wb').write(pickle.dumps([{', '.join(expressions)}]))"
+        )
+        notebook.cells.append(nbformat.v4.new_code_cell(code))
+        executed = execute.execute(notebook, cwd=tmp_path, parameters=parameters)
+        executed.cells.pop()
+        return executed, *pickle.loads((tmp_path / "out").read_bytes())
+
+    return go
 
 
 @pytest.fixture(scope="session")
