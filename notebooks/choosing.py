@@ -1,58 +1,27 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # Choosing without OOD labels
+# # Choosing a model
 #
-# **If ID accuracy is a poor guide and we have no OOD labels, what should we choose by?**
+# **If ID accuracy is a poor guide, what should we select by?**
 #
-# The paper ends on this question. We put seven rules to the test, and then ask what a few labels
-# would be worth.
-#
-# | rule | picks the checkpoint with | needs |
-# |---|---|---|
-# | best ID | the best ID accuracy | nothing |
-# | early stopping | the best ID accuracy, among the first epoch's | nothing |
-# | class shares | OOD predictions whose class shares are nearest to those ID | OOD inputs |
-# | average confidence | the highest mean confidence on OOD inputs | OOD inputs |
-# | thresholded confidence | most OOD inputs above a confidence set on ID data | OOD inputs |
-# | agreement-on-the-line | the best OOD accuracy, as inferred from how models agree | OOD inputs |
-# | shifted validation | best accuracy on [recoloured](stain.ipynb) patches | knowing the shift |
-#
-# Each rule picks among one seed's checkpoints: of [our heads](main_result.ipynb), and of [the
-# shortcut's probes](shortcut.ipynb). It sees 1,000 OOD patches, of which a share are tumour that it
-# is not told. Its pick is scored on the other OOD patches, weighted to the same share.
+# The paper ends on this question (Section 9). The answer depends on how many labelled OOD examples
+# we can get, so we start with none.
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
+# `study` may also be a run folder. `settings` changes a run, as in {"n_backbones": 2}.
 study = "pcam-choice"  # @param ["pcam-choice", "camelyon17-choice"] {allow-input: true}
-probes = "pcam-confounded-choice"  # @param {type: "string"}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-backbones = ""  # @param ["", "train", "official"] {allow-input: true}
-download_from = ""  # @param ["", "mirror", "official"]
-# A setting left as None is the study's own.
-n_backbones = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
 import pandas as pd
@@ -60,143 +29,173 @@ import seaborn as sns
 
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
-of_probes, about_probes = book.load_study(
-    probes, {"scale": scale, "train": train, "storage": storage}
-)
+form = {"scale": scale, "train": train, "storage": storage}
+table, about = book.load_study(study, form, needs=["best ID"], **settings)
+probes, about_probes = book.load_study("pcam-confounded-choice")
+name = "stain shift" if about["study"] == "pcam-choice" else "your run"
 
 # %% [markdown]
-# ## Without labels
+# ## Without labels, only knowledge of the shift helps much
 #
-# A row of either table is one pick. Its gain is its OOD accuracy minus that of the best ID
-# checkpoint in the same trial. The repeats are the backbones, or the seeds where there is only one
-# backbone.
+# We test six rules against the usual one, which picks the checkpoint with the best ID accuracy.
+#
+# | rule | picks the checkpoint with | needs |
+# |---|---|---|
+# | early stopping | the best ID accuracy after the first epoch | nothing |
+# | class shares | OOD predictions whose class shares are nearest to those ID | OOD inputs |
+# | average confidence | the highest mean confidence on OOD inputs | OOD inputs |
+# | thresholded confidence | most OOD inputs above a confidence set on ID data | OOD inputs |
+# | agreement-on-the-line | the best OOD accuracy, as inferred from how models agree | OOD inputs |
+# | shifted validation | the best accuracy on [recoloured](stain.ipynb) patches | a known shift |
+#
+# Each rule picks among one seed's checkpoints: either [the heads](main_result.ipynb) on a pilot
+# DenseNet, or [the probes](other_datasets.ipynb) of the reversed shortcut. It sees 1,000 unlabelled
+# OOD patches, of which between 10% and 90% are tumour. Its pick is scored on the other OOD patches,
+# weighted to the same share. The shortcut has only one backbone, so its intervals are over seeds,
+# and understate the uncertainty.
 
 
 # %%
 def gains_of(picks):
-    guesses = picks.query("rule == 'best ID'").assign(rule="the commoner class")
-    guesses["ood_acc"] = 0.5 + (guesses["prevalence"] - 0.5).abs()
+    """Each pick's OOD accuracy minus the best ID checkpoint's, averaged within each repeat."""
     trial = ["backbone", "seed", "head"]
-    baseline = picks.query("rule == 'best ID'").set_index(trial)["ood_acc"].rename("baseline")
-    picks = pd.concat([picks, guesses], ignore_index=True).join(baseline, on=trial)
-    picks["gain"] = 100 * (picks["ood_acc"] - picks["baseline"])
+    usual = picks.query("rule == 'best ID'")
+    guess = usual.assign(rule="commoner class", ood_acc=0.5 + (usual["prevalence"] - 0.5).abs())
+    picks = pd.concat([picks, guess]).join(usual.set_index(trial)["ood_acc"], trial, rsuffix="_id")
+    picks["gain"] = 100 * (picks["ood_acc"] - picks["ood_acc_id"])
     picks["repeat"] = picks["backbone" if picks["backbone"].nunique() > 1 else "seed"]
-    picks["tumour"] = (100 * picks["prevalence"]).round()
-    keys = ["rule", "labels", "tumour", "repeat"]
-    return picks.query("rule != 'best ID'").groupby(keys, sort=False)["gain"].mean().reset_index()
+    return picks.groupby(["rule", "labels", "prevalence", "repeat"], sort=False)["gain"].mean()
 
 
-gains = {"heads": gains_of(table), "probes": gains_of(of_probes)}
-both = pd.concat(gains, names=["models"]).reset_index("models").reset_index(drop=True)
-unlabelled = both.query("labels == 0 and rule != 'the commoner class'")
+gains = {name: gains_of(table), "reversed shortcut": gains_of(probes)}
+gains = pd.concat(gains, names=["shift"]).reset_index()
+unlabelled = gains.query("labels == 0 and rule not in ['best ID', 'commoner class']")
+means = unlabelled.groupby(["shift", "rule", "prevalence"])["gain"].transform("mean")
+is_worst = means == means.groupby([unlabelled["shift"], unlabelled["rule"]]).transform("min")
+cases = {"balanced classes": unlabelled.query("prevalence == 0.5")}
+cases["the worst share of tumour"] = unlabelled[is_worst]
 
-# %%
-axes = book.panels(8, height=1.35, sharex=True, sharey=True)
-for ax, (rule, rows) in zip(axes, unlabelled.groupby("rule", sort=False), strict=True):
-    line = {"hue": "models", "errorbar": book.interval, "legend": ax is axes[0]}
-    sns.lineplot(rows, x="tumour", y="gain", **line, ax=ax)
-    ax.axhline(0, color="black", lw=0.6)
-    ax.set(title=rule, xlabel="OOD patches that are tumour (%)", ylabel="gain in points")
-    ax.set_xticks(range(10, 91, 20))
-sns.move_legend(axes[0], "lower left", ncols=2, title=None, borderaxespad=0)
-book.show(
-    axes,
-    "What each rule gains in OOD accuracy over choosing by ID, with 95% intervals. Below zero, it "
-    "does harm. A random pick shows what knowing nothing gains, and the oracle the most that any "
-    "pick could.",
-    alt="A small line plot for each rule, of its gain on the heads and on the probes against the "
-    "share of OOD patches that are tumour.",
-    rests_on=[about, about_probes],
-)
-
-# %% [markdown]
-# Here are the gains on balanced classes. We designed this experiment after trials on backbones 0
-# to 3, so the heads' table shows the others apart.
-
-# %%
-budget = {name: min(100, rows["labels"].max()) for name, rows in gains.items()}
-
-
-def gains_at(name, tumour):
-    """A row for each repeat, and a column for each rule. Those that use labels get `budget`."""
-    rows = gains[name][gains[name]["labels"].isin([0, budget[name]])]
-    return rows[rows["tumour"] == tumour].pivot_table("gain", "repeat", "rule", sort=False)
-
-
-for name, n in budget.items():
-    gain = gains_at(name, 50).drop(columns="the commoner class").rename_axis(columns=f"on {name}")
-    has_backbones = name == "heads" and table["backbone"].nunique() > 1
-    named = {rule: f"{rule}, with {n} labels" for rule in ("selection", "threshold")}
-    book.show_effects(gain.rename(columns=named), about if has_backbones else None)
-
-# %% [markdown]
-# ## With a few labels
-#
-# We can spend labels on *selection*, picking the checkpoint that gets most of them right. Or we can
-# keep the best ID checkpoint, and refit only its *threshold*. Where one class is rare, accuracy is
-# cheap, so the control is to call every patch *the commoner class*.
-
-# %%
-axes = book.panels(4, height=2.3)
-colours = {"selection": book.BLUE, "threshold": book.RED, "the commoner class": book.GREY}
-line = {"y": "gain", "hue": "rule", "palette": colours, "errorbar": book.interval}
-for top, bottom, (name, rows) in zip(axes[:2], axes[2:], gains.items(), strict=True):
-    n = budget[name]
-    sns.lineplot(rows.query("labels > 0 and tumour == 50"), x="labels", **line, legend=0, ax=top)
-    top.set(title=f"{name}, 50% tumour", xscale="log", xlabel="OOD labels")
-    top.xaxis.set_major_formatter("{x:,.0f}")
-    compared = rows[(rows["labels"] == n) | (rows["rule"] == "the commoner class")]
-    sns.lineplot(compared, x="tumour", **line, legend=name == "probes", ax=bottom)
-    bottom.set(title=f"{name}, {n} labels", xlabel="tumour (%)", xticks=range(10, 91, 20))
-for ax in axes:
-    ax.axhline(0, color="black", lw=0.6)
-    ax.set(ylabel="gain in points")
-handles, names = axes[-1].get_legend_handles_labels()
-axes[-1].get_legend().remove()
-axes[-1].figure.legend(handles, names, loc="outside upper center", ncols=3)
-book.show(
-    axes,
-    "What OOD labels gain over choosing by ID, with 95% intervals: above, as their number grows, "
-    "and below, as the classes' shares change.",
-    alt="Four line plots of the gain from selection and from refitting the threshold: for heads "
-    "and for probes, against the number of labels and against the share of tumour.",
-    rests_on=[about, about_probes],
-)
-
-# %% [markdown]
-# ## The answer
-
-# %%
-claims = {}
-for name, n in budget.items():
-    gain = gains_at(name, 50)
-    where = f"On the {name}, at 50% tumour,"
-    claims[f"{where} selecting on {n} labels beats choosing by ID."] = gain["selection"]
-    claims[f"{where} it beats refitting too."] = gain["selection"] - gain["threshold"]
-    rarest = gains[name]["tumour"].min()
-    gain = gains_at(name, rarest)
-    where = f"On the {name}, at {rarest:.0f}%,"
-    claims[f"{where} refitting beats selecting."] = gain["threshold"] - gain["selection"]
-    claims[f"{where} it beats the commoner class too."] = (
-        gain["threshold"] - gain["the commoner class"]
+axes = book.panels(2, height=3, sharey=True)
+for ax, (title, rows) in zip(axes, cases.items(), strict=True):
+    dots = {"errorbar": book.interval, "ls": "none", "dodge": 0.4, "ms": 4, "lw": 1.3}
+    sns.pointplot(rows, x="gain", y="rule", hue="shift", order=rows["rule"].unique(), **dots, ax=ax)
+    ax.axvline(0, color="black", lw=0.6)
+    ax.set(
+        title=title, xlabel="OOD accuracy gained over the best ID checkpoint (points)", ylabel=""
     )
-verdicts = book.judge(about, claims)
-verdicts
+book.label_marks(ax)
+book.show(axes, rests_on=[about, about_probes])
+
+# %% [markdown] tags=["caption"]
+# **No rule without OOD labels gains much under both shifts.** A random pick shows what knowing
+# nothing gains, and the oracle the most that any pick could. Bars are 95% confidence intervals.
 
 # %% [markdown]
-# **In our record, no rule without labels is both safe and clearly useful on both shifts.**
-# Matching the class shares gains when the OOD shares are as assumed, and does harm where tumour is
-# much commoner than that. Shifted validation helps the heads, and does nothing for the probes.
-# Early stopping harms the probes unless tumour is common. On balanced classes, average confidence
-# gains a point for the probes alone, and thresholded confidence and agreement-on-the-line gain
-# nothing clear.
+# On the left, two rules gain about four points under the stain shift, and nothing under the
+# shortcut. They are the two that use knowledge: shifted validation knows the shift, and matching
+# class shares assumes that the classes stay balanced. The right panel shows the price of a wrong
+# assumption. Matching class shares, and early stopping under the shortcut, can each lose over ten
+# points. The rules that use confidence or agreement gain about a point at best.
+
+# %%
+balanced = cases["balanced classes"].pivot_table("gain", ["shift", "repeat"], "rule", sort=False)
+book.show_effects(balanced.rename_axis(columns="gain on balanced classes"))
+
+# %% [markdown]
+# We designed this comparison after trials on four of its ten backbones. Early stopping is the one
+# rule that we could repeat on the fresh backbones, where it gains clearly on the DenseNets and not
+# on the ResNets.
+
+# %%
+networks = {"DenseNet-121": "pcam-front", "ResNet-18": "pcam-front-resnet18"}
+tables, abouts = zip(*map(book.load_study, networks.values()), strict=True)
+fresh = pd.concat(tables, keys=networks, names=["network"]).reset_index("network")
+unit = ["network", "backbone"]
+
+erm = fresh.query("method == 'erm'")
+is_best = erm["id_acc"] == erm.groupby(unit)["id_acc"].transform("max")
+usual = 100 * erm[is_best].groupby(unit)["ood_acc"].mean()
+early = 100 * erm.query("epoch == 1").groupby(unit)["ood_acc"].mean() - usual
+book.show_effects(early.to_frame("stopping after one epoch").rename_axis(columns="gain"))
+
+# %% [markdown]
+# ## With a few labels, fit rather than select
 #
-# **If your classes are about balanced and you can label a hundred OOD examples, select on those.**
-# Where tumour is rare, refitting the threshold gains far more accuracy. Yet it does no better
-# there than always naming the commoner class, so accuracy is then the wrong score to choose by.
+# We now draw labelled patches from the OOD validation set, which comes from other slides than the
+# OOD test set. We can *select* with them, taking the best of one seed's 250 ERM and diverse
+# checkpoints. Or we can *fit* a new head with them, either at $\alpha = 0.1$ on [the
+# front](front.ipynb), or by pooling them with the training set, which gives every example the same
+# weight.
+
+# %%
+uses = {"front-fit": "fit, α = 0.1", "front-pool": "fit, pooled", "front-select": "select"}
+scores = 100 * fresh.pivot_table(["id_acc", "ood_acc"], [*unit, "labels"], "method")
+by_labels = scores["ood_acc"].rename(columns=uses).sub(usual, axis=0).reset_index()
+
+axes = book.panels(2, height=2.7, sharey=True)
+for ax, (network, rows) in zip(axes, by_labels.groupby("network"), strict=True):
+    for use, colour in zip(uses.values(), (book.BLUE, book.GREEN, book.RED), strict=True):
+        sns.lineplot(rows, x="labels", y=use, errorbar=None, marker="o", c=colour, label=use, ax=ax)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=network, xscale="log", xlabel="OOD labels", ylabel="OOD accuracy gained (points)")
+    ax.set_xticks([10, 100, 1000], ["10", "100", "1,000"])
+book.label_marks(ax)
+book.show(axes, rests_on=list(abouts))
+
+# %% [markdown] tags=["caption"]
+# **Fitting with a few OOD labels gains more than selecting with them.** Gains are over the best ID
+# checkpoint of ERM, and are means over the fresh backbones. The table below has the intervals.
+
+# %%
+lead = scores.xs("front-fit", axis=1, level=1) - scores.xs("front-select", axis=1, level=1)
+fitted = by_labels.pivot_table("fit, α = 0.1", unit, "labels")
+effects = {
+    "gain from fitting": fitted,
+    "fit minus select, OOD": lead["ood_acc"].unstack(),
+    "fit minus select, ID": lead["id_acc"].unstack(),
+}
+effects = pd.concat({key: rows[[10, 100, 1000]] for key, rows in effects.items()}, axis=1)
+book.show_effects(effects.rename(columns=int, level=1).rename_axis(columns=["points", "labels"]))
+
+# %% [markdown]
+# The blue line is the highest until a thousand labels, where pooling catches up. From 100 labels,
+# fitting is clearly ahead of selecting, both OOD and ID, on both networks. With ten it is ahead on
+# average, but its OOD lead on the DenseNets is uncertain. Better candidates would favour selecting,
+# and we tested fitting under the stain shift only.
 #
-# These gains come from one dataset and two shifts. Take them as a warning of how a rule can fail,
-# and not as a promise.
-# [`idood.choose`](../book/reference/experiments.md#choosing-in-your-own-runs) applies the rules
-# to your own runs. If you do have OOD labels, [let the audit choose](practice.ipynb).
+# Without access to features, one can still select, or keep the best ID checkpoint and refit only
+# its threshold. Here are both with 100 labels. Where one class is rare, accuracy is cheap, so the
+# control is to call every patch the commoner class.
+
+# %%
+budget = min(100, table["labels"].max())
+few = gains.query("(labels == @budget or rule == 'commoner class') and prevalence in [0.1, 0.5]")
+few = few.pivot_table("gain", ["shift", "repeat"], ["prevalence", "rule"], sort=False)
+few = few.drop(columns=(0.5, "commoner class")).sort_index(axis=1)
+few = few.rename(columns="{:.0%}".format, level=0)
+book.show_effects(few.rename_axis(columns=["tumour", "gain"]))
+
+# %% [markdown]
+# On balanced classes, selecting gains under both shifts, and a new threshold under only one. Where
+# tumour is rare, a new threshold gains far more, but no more than ignoring the image. Accuracy
+# is then the wrong score, and one should select by AUROC or class-balanced accuracy.
+#
+# ## The answer
+#
+# This advice rests on one dataset and two shifts. In every case, score each epoch on all the
+# distributions that you have, do not filter by ID accuracy before comparing methods, and report the
+# rule that chose the model.
+#
+# **With no OOD labels,** use what you know about the shift. If you can imitate it, [remove it from
+# the features](stain.ipynb), or select on validation data that you have shifted. If you know the
+# class shares OOD, select the checkpoint that reproduces them. If you know neither, keep the best
+# ID checkpoint, and treat its OOD accuracy as unknown. `idood.choose` shows what each rule would
+# pick in your own runs.
+#
+# **With a hundred,** refit the last layer, and give those examples a tenth of the loss ($\alpha =
+# 0.1$). If you cannot refit, select on them. A hundred labels measure an accuracy only to within
+# about ten points, so do not also report a score on them.
+#
+# **With a thousand,** trace the front with `idood.trace_front`, which fits on one half and scores
+# on the other. Its shape tells you whether there is a price to pay, and lets you choose how much of
+# it to pay. Simply pooling the examples with the training set now does about as well.

@@ -1,22 +1,11 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
 # # The attainable front
@@ -24,285 +13,203 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # **Does high OOD accuracy require giving up ID accuracy, and how much?**
 #
 # The paper says that it sometimes does. Sampling models cannot show that, because a model that is
-# best at both may never have been sampled. But we can fit the best compromise directly. On each
-# backbone's frozen features, we minimise
+# best at both may never have been sampled. [The last chapter](shift.ipynb) fitted the best
+# compromise directly, by minimising
 #
 # $$(1 - \alpha) \times \text{ID loss} + \alpha \times \text{OOD loss}$$
 #
-# over linear heads. At $\alpha = 0$ this is ERM, trained to convergence, and as $\alpha$ grows the
-# heads trace the *attainable front*. They use OOD labels, so they are a yardstick and not a method.
-# Each half of the OOD test set is scored by heads that were fitted on the other half.
-# `idood.trace_front` does the same on your own features.
+# over linear heads. Here we examine that front on the backbones of [the main
+# experiment](main_result.ipynb), and place the paper's heads against it. The losses are
+# class-balanced cross-entropies with an L2 penalty, so $\alpha = 0$ is ERM trained to convergence.
+# The other heads use OOD labels, which makes them a yardstick and not a method. `idood.trace_front`
+# fits them on your own features.
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
+# `study` may also be "camelyon17-ridge", or a run folder. `settings` changes a run.
 study = "pcam-front"  # @param ["pcam-front", "camelyon17-front"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-# A setting left as None is the study's own.
-n_backbones = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
+import numpy as np
 import pandas as pd
 import seaborn as sns
 
 from idood import companion as book
 
-first, about = book.load_study(study, globals())
-second, about_second = book.load_study("pcam-front-resnet18", {})
-table = pd.concat(
-    [first.assign(network=about["study"]), second.assign(network="ResNet-18")], ignore_index=True
-).replace({"network": {"pcam-front": "DenseNet-121"}})
-table["backbone"] = table["network"] + ", " + table["backbone"].astype(str)
-network = table.groupby("backbone")["network"].first()
+form = {"scale": scale, "train": train, "storage": storage}
+kind = "ridge" if "-ridge" in study else "front"
+loaded = {"front": book.load_study("pcam-front"), "ridge": book.load_study("pcam-ridge")}
+loaded[kind] = book.load_study(study, form, needs=[kind], **settings)
+(table, about), (ridge, about_ridge) = loaded.values()
+if "held_out" in table:  # Each held-out domain counts as a backbone does.
+    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+
+resnets, about_resnets = book.load_study("pcam-front-resnet18")
+name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
+models = pd.concat({name: table, "ResNet-18": resnets}, names=["network"])
+models = models.reset_index("network").reset_index(drop=True)
+unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
 # %% [markdown]
-# ## ERM, the diverse heads and the front
-#
-# Backbones differ by many points OOD. To draw them together, we shift each backbone's heads so that
-# its head at $\alpha = 0$ lies at the mean of those heads for its network.
+# ## The front rises far above the paper's heads
 
 # %%
-names = {"acc": "accuracy", "auroc": "AUROC"}
-scores = [f"{split}_{metric}" for metric in names for split in ("id", "ood")]
-points = table.assign(**100 * table[scores])
-origin = points.query("method == 'front' and alpha == 0").set_index("backbone")[scores]
-shifts = (origin.groupby(network).transform("mean") - origin).loc[points["backbone"]].to_numpy()
-aligned = points.assign(**points[scores] + shifts)
+axes = book.panels(2, height=3.4)
+for ax, (network, rows) in zip(axes, models.groupby("network", sort=False), strict=True):
+    rows = rows[rows["backbone"] == rows["backbone"].iloc[0]].assign(**100 * rows[plane])
+    for method, colour in (("diverse", book.GREY), ("erm", book.RED)):
+        if len(heads := rows[rows["method"] == method]):
+            book.cloud(ax, heads["id_acc"], heads["ood_acc"], colour, method)
+    front = rows.query("method == 'front' and alpha < 1").set_index("alpha")[plane]
+    ax.plot(front["id_acc"], front["ood_acc"], "o-", ms=4, color=book.BLUE, label="front")
+    ax.plot(*front.loc[0], "s", color="black", label="α = 0")
+    ax.set(title=network, xlabel="ID accuracy (%)", ylabel="OOD accuracy (%)")
+book.label_marks(ax)
+book.show(axes, rests_on=[about, about_resnets], name="front")
 
-axes = book.panels(2, columns=1, height=3.2)
-for ax, (name, rows) in zip(axes, aligned.groupby("network"), strict=True):
-    front = rows.query("method == 'front' and alpha < 1").groupby("alpha")[scores].mean()
-    erm_path = rows.query("method == 'erm'").groupby("epoch")[scores].mean()
-    plane = {"x": "id_acc", "y": "ood_acc", "legend": False, "ax": ax}
-    cloud = {"color": book.GREY, "s": 4, "lw": 0, "alpha": 0.2, "rasterized": True}
-    sns.scatterplot(rows.query("method == 'diverse'"), **plane, **cloud, label="diverse heads")
-    path = {"sort": False, "estimator": None, **plane}
-    sns.lineplot(erm_path, **path, color=book.RED, lw=2, label="ERM's path")
-    book.add_arrows(ax)
-    sns.lineplot(front, **path, color=book.BLUE, marker="o", label="attainable front")
-    for alpha in (0, 0.01, 0.1, 0.5, 0.9):
-        place = front.loc[alpha, ["id_acc", "ood_acc"]]
-        ax.annotate(f"α = {alpha}", place, (6, 3), textcoords="offset points", color=book.BLUE)
-    ax.set(title=name, xlabel="ID accuracy (%)", ylabel="OOD accuracy (%)")
-    ax.margins(x=0.18, y=0.08)
-legend = ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
-legend.legend_handles[0].set(alpha=1, sizes=[20])
-book.show(
-    axes,
-    "ERM's path and the front are means over backbones. Each grey dot is one diverse head at one "
-    "epoch. The head at α = 1 lies far to the left, and is not drawn.",
-    alt="OOD against ID accuracy: a short path of ERM epochs, a cloud of diverse heads, and far "
-    "above both, the front.",
-    rests_on=[about, about_second],
-    name="front",
-)
+# %% [markdown] tags=["caption"]
+# **The front rises almost vertically from ERM, and turns left only near its top.** Each panel is
+# the first backbone of its network, with α from 0 to 0.9. The shaded regions hold 50% and 95% of
+# the diverse heads.
 
 # %% [markdown]
-# In our record, the front rises almost vertically from ERM, and turns left only near its top. On
-# the DenseNets, ERM's path runs down towards its foot, and the diverse heads fill the space below
-# it, at a point or two less ID accuracy. On the ResNets, ERM hardly moves, and even the best
-# diverse heads reach only about half of the front's height.
+# On the DenseNet, the falling line of the main experiment lies at the foot of the front. The
+# diverse heads move up only by moving left, and stay well below the front's top. Yet at nearly
+# ERM's own ID accuracy, both backbones have heads that are far better OOD. SGD does not find them,
+# because the training data gives it no reason to.
 #
-# ## What is free, what has a price, and what is out of reach
+# ## Most of the gain is free
 #
-# The OOD gap is the ID score minus the OOD score at $\alpha = 0$. We call a gain *free* if it costs
-# under half a point of ID, and *priced* if it costs more. The rest of the gap is not reached by any
-# of these heads.
+# The *OOD gap* is the ID score minus the OOD score at $\alpha = 0$. As before, a gain is *free* if
+# it costs under half a point ID. We call the further gain *priced*.
 
 
 # %%
-def split_of_gap(rows, metric):
-    """For one front, in points."""
-    id_score, ood = 100 * rows.sort_values("alpha")[[f"id_{metric}", f"ood_{metric}"]].to_numpy().T
-    cost, gain = id_score[0] - id_score, ood - ood[0]
-    free, gap = gain[cost < 0.5].max(), id_score[0] - ood[0]
-    parts = {"OOD gap": gap, "free": free, "priced": gain.max() - free}
-    return parts | {
-        "ID cost of the best head": cost[gain.argmax()],
-        "not reached": gap - gain.max(),
-    }
-
-
-def splits_of_gap(table, method, metric):
-    fronts = table[table["method"] == method].groupby("backbone")
-    return pd.DataFrame({name: split_of_gap(rows, metric) for name, rows in fronts}).T
-
-
-def show_intervals(columns):
-    """Each is a DataFrame with a row for each backbone."""
-    texts = {
-        name: rows.groupby(network).agg(lambda x: f"{book.interval(x):z.1f}").stack()
-        for name, rows in columns.items()
-    }
-    book.show_table(pd.DataFrame(texts).rename_axis(["network", "points (95% CI)"]))
-
-
-def by_network(values):
-    """In words, the mean of each network's backbones, with its interval."""
-    parts = [f"{book.interval(rows):z.1f} on {name}" for name, rows in values.groupby(network)]
-    return " and ".join(parts)
-
-
-gaps = {name: splits_of_gap(table, "front", metric) for metric, name in names.items()}
-show_intervals(gaps)
-
-# %% [markdown]
-# In our record, about 13 points of accuracy are free on both networks, and only the last two have a
-# price. That closes the DenseNets' whole gap, and leaves over a third of the ResNets'. The best
-# head's ID cost overstates the price, because the top of the front is flat: in the figure, α = 0.5
-# gains nearly as much for about one point. So on these features, ERM's low OOD accuracy is mostly
-# *underspecification*. The front is what 2,290 OOD labels attain, and is not an upper bound.
-#
-# Taking the best of twelve heads gains a little even by chance, and so might any further labels. So
-# we run two controls. With *no shift*, half of the ID test set plays the part of the OOD set. With
-# *ID labels*, the heads are fitted with more ID examples in the place of OOD ones.
-
-# %%
-controls = {"no shift": "front-no-shift", "ID labels": "front-id-labels"}
-best_gains = {
-    name: pd.DataFrame(
-        {
-            f"largest gain, {label}": splits_of_gap(table, method, metric).eval("free + priced")
-            for label, method in ({"OOD labels": "front"} | controls).items()
-        }
+def split_of_gap(method, id_column="id_acc", ood_column="ood_acc"):
+    """In points, with a row for each backbone."""
+    rows = models.query("method == @method").sort_values("alpha").set_index(unit)
+    id_score, ood = 100 * rows[id_column], 100 * rows[ood_column]
+    cost = id_score.groupby(unit).transform("first") - id_score
+    gain = ood - ood.groupby(unit).transform("first")
+    gap = (id_score - ood).groupby(unit).first()
+    free, best = gain.where(cost < 0.5).groupby(unit).max(), gain.groupby(unit).max()
+    return pd.DataFrame(
+        {"OOD gap": gap, "free": free, "priced": best - free, "not reached": gap - best}
     )
-    for metric, name in names.items()
+
+
+gaps = split_of_gap("front")
+book.show_effects(gaps.rename_axis(columns="points of accuracy"), spec="z.1f")
+
+# %% [markdown]
+# About 13 points of accuracy are free on both networks, and only the last two have a price. That
+# closes the DenseNets' whole gap, and leaves over a third of the ResNets'. So on these features,
+# ERM's low OOD accuracy is mostly underspecification, with a small trade-off on top. The front is
+# what 2,290 OOD labels attain, and is not an upper bound.
+#
+# Three things could flatter it. The gain might be only a better threshold, so we repeat it in
+# AUROC. Fitting and scoring use different patches of the same slides, so we also score on other
+# slides. And the best of twelve heads gains a little by chance, as might any further labels, so we
+# run two controls. With *no shift*, half of the ID test set plays the part of the OOD set. With *ID
+# labels*, the heads get more ID examples in the place of OOD ones.
+
+# %%
+checks = {
+    "free gain in AUROC": split_of_gap("front", "id_auroc", "ood_auroc")["free"],
+    "free gain on other slides": split_of_gap("front", ood_column="ood_val_acc")["free"],
+    "largest gain, no shift": split_of_gap("front-no-shift").eval("free + priced"),
+    "largest gain, ID labels": split_of_gap("front-id-labels").eval("free + priced"),
 }
-show_intervals(best_gains)
+book.show_effects(pd.DataFrame(checks).rename_axis(columns="points"), spec="z.1f")
+
+# %% [markdown]
+# The gain is large in AUROC too, about eight points of it carry over to other slides, and neither
+# control gains as much as one.
+#
+# ## The foot of the front follows the square-root law
+#
+# [The theory](theory.ipynb) says that a small increase $\varepsilon$ in ID loss buys a decrease of
+# about $\sqrt{2 \varepsilon \, g^\top H^{-1} g}$ in OOD loss, where $g$ is the OOD gradient and $H$
+# the ID Hessian at $\alpha = 0$. We compare that prediction with what the heads gain, in the
+# penalised losses that they minimise.
 
 # %%
-on_other_slides = table.assign(ood_acc=table["ood_val_acc"])
-carried = splits_of_gap(on_other_slides, "front", "acc")["free"]
-book.say(
-    "Fitting and scoring use different patches of the same slides, which flatters the front. On "
-    f"the OOD validation set, which is never fitted, the free gain is {by_network(carried)}."
+law = models.query("method == 'front' and alpha in [0.001, 0.01, 0.03, 0.1]")
+ratios = law.assign(ratio=law.eval("law_predicted / law_gain"))
+ratios = ratios.pivot_table("ratio", unit, "alpha").rename(columns="α = {}".format)
+book.show_effects(ratios.rename_axis(columns="predicted ÷ measured"), spec=".2f")
+
+# %% [markdown]
+# The law is accurate to a few percent at the foot, and about a quarter too high at $\alpha = 0.01$.
+# From there on it fails, because the OOD loss begins to level off.
+#
+# ## Part of ERM's decline is due to the optimiser
+#
+# The front shows what OOD labels can reach. We can also ask why ERM moves the wrong way without
+# them. Is it that fitting the training data better does harm, or is it an accident of SGD, with its
+# noise and constant learning rate? To remove the optimiser, we minimise cross-entropy plus an L2
+# penalty exactly. A falling penalty lets a head fit more, as more epochs do, so these converged
+# heads trace a path. For each of ERM's epochs, we read off that path's OOD AUROC at the same ID
+# AUROC. This experiment uses the pilot DenseNets. We designed it after trials on backbones 0 to 3,
+# so the tables also show the others alone.
+
+
+# %%
+def ood_changes(rows):
+    erm = 100 * rows.query("method == 'erm'").groupby("epoch")[["id_auroc", "ood_auroc"]].mean()
+    path = 100 * rows.query("method == 'ridge'")[["id_auroc", "ood_auroc"]]
+    rising = path.loc[: path["id_auroc"].idxmax()]
+    on_path = np.interp(erm["id_auroc"], rising["id_auroc"].cummax(), rising["ood_auroc"])
+    both = pd.DataFrame({"SGD": erm["ood_auroc"], "converged heads": on_path})
+    return both - both.iloc[0]
+
+
+by_epoch = pd.concat({key: ood_changes(rows) for key, rows in ridge.groupby("backbone")})
+ax = book.panels(height=2.4)
+for label, colour in (("SGD", book.RED), ("converged heads", book.BLUE)):
+    line = {"errorbar": book.interval, "color": colour, "label": label}
+    sns.lineplot(by_epoch.reset_index(), x="epoch", y=label, **line, ax=ax)
+ax.axhline(0, color="black", lw=0.6)
+ax.set(xlabel="ERM's epoch", ylabel="change in OOD AUROC (points)")
+book.label_marks(ax)
+book.show(ax, rests_on=about_ridge)
+
+# %% [markdown] tags=["caption"]
+# **For the same gain in ID AUROC, SGD loses more OOD than converged heads do.** Bands are 95%
+# confidence intervals over backbones.
+
+# %%
+changes = by_epoch.groupby(level=0).last()
+changes["SGD minus converged"] = changes["SGD"] - changes["converged heads"]
+book.show_effects(changes.rename_axis(columns="change in OOD AUROC"), about_ridge)
+
+# %% [markdown]
+# Both lines fall, and SGD's falls about twice as far. The bands overlap, but the difference within
+# each backbone is clear. The converged heads' own loss cannot be told from zero.
+#
+# Finally, if the heads were merely overfitting a small training set, more data would shrink the
+# harm. We fit the path on samples of the training patches, and take [the cost of choosing by
+# ID](selection.ipynb) along each.
+
+# %%
+paths = ridge[ridge["penalty"].notna()]
+each_path = paths.groupby(["backbone", "train_rows", "seed"])
+by_validation, by_id = (
+    100 * paths.loc[each_path[column].idxmax()].pivot_table("ood_auroc", "backbone", "train_rows")
+    for column in ("ood_val_auroc", "id_auroc")
 )
+costs = (by_validation - by_id).rename(columns="{:,.0f} patches".format)
+book.show_effects(costs.rename_axis(columns="cost in OOD AUROC"), about_ridge)
 
 # %% [markdown]
-# ## How far one gets without OOD labels
+# Thirty times as much data does not shrink the cost, as the paper expects. It is a weak test, since
+# the converged heads show no clear trade-off for more data to cure.
 #
-# We compare each remedy with the usual choice, the ERM checkpoint with the best ID score. The last
-# two rows need OOD labels, and give the scale. [Stain removal](stain.ipynb) projects out the
-# directions in which recolouring moves the features.
-
-
-# %%
-def best_by(method, column):
-    rows = points[points["method"] == method].dropna(subset=column)
-    return rows[rows[column] == rows.groupby("backbone")[column].transform("max")]
-
-
-def gains_over_usual(metric):
-    picks = {
-        "early stopping (first epoch)": points.query("method == 'erm' and epoch == 1"),
-        "diverse head, best ID": best_by("diverse", f"id_{metric}"),
-        "8 stain directions removed": points.query("directions == 8"),
-        "64 stain directions removed": points.query("directions == 64"),
-        "diverse head, best OOD validation": best_by("diverse", f"ood_val_{metric}"),
-        "top of the front": best_by("front", f"ood_{metric}"),
-    }
-    ood = {name: rows.groupby("backbone")[f"ood_{metric}"].mean() for name, rows in picks.items()}
-    usual = best_by("erm", f"id_{metric}").groupby("backbone")[f"ood_{metric}"].mean()
-    return pd.DataFrame(ood).sub(usual, axis=0)
-
-
-reach = {name: gains_over_usual(metric) for metric, name in names.items()}
-show_intervals(reach)
-means = {name: gain.groupby(network).mean() for name, gain in reach.items()}
-shares = {
-    name: gain.div(gain.pop("top of the front"), axis=0).stack() for name, gain in means.items()
-}
-book.show_table(pd.DataFrame(shares).rename_axis(["network", "share of the front"]), "{:z.0%}")
-without_stain = points.query("directions == 8").set_index("backbone")["id_acc"]
-stain_cost = by_network(origin["id_acc"] - without_stain)
-book.say(f"In points of ID accuracy, removing 8 stain directions costs {stain_cost}.")
-
-# %% [markdown]
-# In our record, stain removal reaches over half of the front's accuracy on both networks, and on
-# the DenseNets it costs almost nothing ID. Early stopping and the diverse heads reach about a fifth
-# on the DenseNets, and nothing clear on the ResNets. With OOD labels to choose among them, the
-# DenseNets' diverse heads reach half, from 24 times as many candidates as ERM has.
+# ## The answer
 #
-# ## With a few OOD labels, select or fit?
-#
-# We draw labelled patches from the OOD validation set, which comes from other slides, and score on
-# the whole OOD test set. We can *select* the best of one seed's 250 ERM and diverse checkpoints
-# with them. Or we can *fit* a head with them, either at $\alpha = 0.1$, or by pooling them with the
-# training set, which gives every example the same weight.
-
-# %%
-uses = {"front-fit": "fit, α = 0.1", "front-pool": "fit, pooled", "front-select": "select"}
-usual = best_by("erm", "id_acc").groupby("backbone")["ood_acc"].mean()
-by_labels = points.pivot_table("ood_acc", ["backbone", "labels"], "method")[list(uses)]
-by_labels = by_labels.sub(usual, axis=0, level="backbone").rename(columns=uses)
-
-axes = book.panels(2, sharey=True)
-line = {"errorbar": book.interval, "palette": [book.BLUE, book.RED, book.GREY], "dashes": False}
-for ax, (name, rows) in zip(axes, by_labels.reset_index("labels").groupby(network), strict=True):
-    sns.lineplot(rows.set_index("labels"), **line, legend=ax is axes[0], ax=ax)
-    ax.axhline(0, color="black", lw=0.6)
-    ax.set(title=name, xscale="log", xlabel="OOD labels", ylabel="gain in OOD accuracy (points)")
-    ax.set_xticks([10, 100, 1000], ["10", "100", "1,000"])
-axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-axes[0].get_legend().remove()
-book.show(
-    axes,
-    "The gain over the best ID checkpoint of ERM. Bands are 95% confidence intervals over "
-    "backbones.",
-    alt="For each network, three lines of OOD accuracy gained against the number of OOD labels.",
-    rests_on=[about, about_second],
-)
-
-# %%
-by_method = points.pivot_table(["id_acc", "ood_acc"], ["method", "backbone", "labels"])
-fit_lead = by_method.loc["front-fit"] - by_method.loc["front-select"]
-fit_lead = fit_lead.unstack().rename(columns="{:,.0f} labels".format, level="labels")
-show_intervals({"fit minus select, OOD": fit_lead["ood_acc"], "and ID": fit_lead["id_acc"]})
-
-# %% [markdown]
-# In our record, it is better to fit than to select. From 100 labels, fitting at α = 0.1 is clearly
-# ahead both ID and OOD, on both networks. With fewer labels it is ahead on average, but the OOD
-# lead is uncertain on the DenseNets. Pooling gives a few labels too little weight, and catches up
-# only at a thousand. The comparison holds for these candidates, and better ones would favour
-# selecting.
-#
-# ## The foot of the front follows a square-root law
-#
-# [The theory](front_theory.ipynb) says that an ID loss of $\varepsilon$ buys an OOD loss of about
-# $\sqrt{2 \varepsilon \, g^\top H^{-1} g}$, where $g$ is the OOD gradient and $H$ the ID Hessian at
-# $\alpha = 0$. We compare that with what the heads gain, in the penalised losses that they
-# minimise.
-
-# %%
-law = table.query("method == 'front' and alpha in [0.001, 0.003, 0.01, 0.03, 0.1, 0.5]")
-ratios = law.assign(ratio=law.eval("law_predicted / law_gain")).groupby(["network", "alpha"])
-book.say("Each entry is the predicted gain divided by the measured one, over backbones.")
-book.show_table(ratios["ratio"].agg(["min", "median", "max"]))
-
-# %% [markdown]
-# In our record, the law is within 10% at α = 0.001, and typically 20% to 30% too high at α = 0.01.
-# From α = 0.03 it no longer holds, because the OOD loss begins to level off.
-#
-# ## A reversed shortcut
-#
-# In [the shortcut study](shortcut.ipynb), the stain gives the label away in training, and the OOD
-# score is the accuracy on the worst combination of label and stain. Here is the front of its
-# probes' features. There is one backbone, so there are no intervals, and the control with no shift
-# is scored as the ID set is.
-
-# %%
-shortcut, shortcut_about = book.load_study("pcam-confounded-front", {})
-methods = {"OOD labels": "front"} | controls
-parts = {name: splits_of_gap(shortcut, method, "acc").iloc[0] for name, method in methods.items()}
-book.show_table(pd.DataFrame(parts).rename_axis("points"), "{:z.1f}")
-
-# %% [markdown]
-# In our record, this front is slanted: most of the gap has a price, and the worst group's best
-# accuracy costs about 14 points ID. This is the pattern that the paper describes, though it rests
-# on one backbone. The control with ID labels gains too, because this study's ID set has equally
-# many examples of each group, and so adds many of the rare ones. [The linear
-# model](front_theory.ipynb) gives a front in closed form.
+# The highest OOD accuracy does cost ID accuracy, but on this shift the trade-off concerns only the
+# last two points. Most of the gap could be closed for nothing, if we knew which features to
+# distrust. [The next chapter](stain.ipynb) identifies them.

@@ -91,6 +91,7 @@ def draw_backbones(backbones, ood, columns, height):
         book.cloud(ax, many["id_acc"], many[ood], book.GREY, "diverse heads")
         ax.scatter(few["id_acc"], few[ood], s=6, color=book.RED, lw=0, label="ERM heads")
         ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
+        ax.locator_params(nbins=4, integer=True)
     book.label_marks(ax)
     return axes
 
@@ -104,7 +105,8 @@ book.show(axes, rests_on=about, number=3)
 # hold 50% and 95% of the diverse heads.
 
 # %% [markdown]
-# READ3
+# In each panel, the ERM heads form a short falling line on the right. The diverse heads continue
+# that line up and to the left, though their cloud also hangs below it.
 #
 # The paper claims that the diverse set *includes* models with higher OOD and lower ID accuracy. The
 # best of thousands would look good by chance, so we select each method's best checkpoint on OOD
@@ -166,15 +168,21 @@ spread = {
 book.show_effects(pd.DataFrame(spread).rename_axis(columns="points"), spec="z.1f")
 if len(about["classes"]) == 2:
     share = book.threshold_share(table.query("method == 'diverse'"), about, "backbone")
-    book.say(f"The threshold explains {book.interval(share, (0, 1)):.0%} of that variance.")
+    book.say(
+        f"The threshold explains {book.interval(share, (0, 1)):.0%} of the diverse heads' OOD variance."
+    )
 
 # %% [markdown]
-# READ4
+# The diverse heads vary two to three times as much OOD as ERM heads do, and mostly in where they
+# put the threshold. Their *mean* is ahead of ERM's on the fresh DenseNets, level with it on the
+# pilots, and behind it on the ResNets. So the method offers a wider choice, and is no remedy by
+# itself. Our loss squares each product of gradients, because the paper's Eq. 1 has no minimum; [an
+# appendix](gradient.ipynb) compares the two.
 #
-# ## The lead recurs on a second OOD set, but no backbone rises and then falls
+# ## The falling line recurs on every fresh backbone, and on other slides
 
 # %%
-axes = draw_backbones(backbones, "ood_acc", columns=4, height=1.6)
+axes = draw_backbones(backbones, "ood_acc", columns=5, height=1.6)
 book.show(axes, rests_on=about, number=8)
 
 # %% [markdown] tags=["caption"]
@@ -183,7 +191,7 @@ book.show(axes, rests_on=about, number=8)
 
 # %%
 if table["ood_val_acc"].notna().any():
-    axes = draw_backbones(backbones, "ood_val_acc", columns=4, height=1.6)
+    axes = draw_backbones(backbones, "ood_val_acc", columns=5, height=1.6)
     book.show(axes, rests_on=about, number=9)
 
 # %% [markdown] tags=["caption"]
@@ -191,7 +199,8 @@ if table["ood_val_acc"].notna().any():
 # validation set on the vertical axis.
 
 # %% [markdown]
-# READ8
+# The panels have nearly the same ID range, while their OOD ranges lie up to twenty points apart.
+# Within each, the ERM heads again occupy the lower right of the cloud, on both OOD sets.
 #
 # In the paper, the diverse heads first rise with ID accuracy, and then fall. To test that, we split
 # them at their median ID accuracy, and take Spearman's rank correlation between ID and OOD accuracy
@@ -214,18 +223,21 @@ swapped = lead("ood_acc")["ood_val_acc"].to_frame("accuracy on the second OOD se
 book.show_effects(swapped.rename_axis(columns="diverse minus ERM"))
 
 # %% [markdown]
-# READ9
+# On the fresh DenseNets, both halves fall. We do not see the paper's rising stretch on any network,
+# perhaps because our heads span only a few points of ID accuracy. On the second OOD set the diverse
+# heads' lead is smaller, and not significant.
 #
 # ## Longer training raises ID accuracy and lowers OOD accuracy
 
 # %%
-axes = np.ravel(book.panels(len(backbones), columns=4, height=1.6))
+axes = np.ravel(book.panels(len(backbones), columns=5, height=1.6))
 for ax, backbone in zip(axes, backbones, strict=True):
     rows = erm.query("network == @name and backbone == @backbone")
     path = rows.groupby("epoch")[["id_acc", "ood_acc"]].mean()
     ax.scatter(rows["id_acc"], rows["ood_acc"], s=6, color=book.RED, lw=0, label="ERM heads")
     ax.plot(*path.iloc[[0, -1]].to_numpy().T, color="black", label="mean, first epoch to last")
     ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
+    ax.locator_params(nbins=4, integer=True)
     book.add_arrows(ax)
 book.label_marks(ax)
 book.show(axes, rests_on=about, number=10)
@@ -245,7 +257,10 @@ falling = spearman(erm).to_frame("ID against OOD accuracy")
 book.show_effects(falling.rename_axis(columns="Spearman, ERM heads"), spec="+z.2f", limits=(-1, 1))
 
 # %% [markdown]
-# READ10
+# All ten arrows point right and down. From the first epoch to the last, the fresh DenseNets' heads
+# gain one point of ID accuracy and lose two of OOD accuracy. They also lose OOD AUROC, on both OOD
+# sets, so this loss is more than a drifting threshold. The pilots change in the same direction,
+# though their line is less consistent. The ResNets' heads hardly change.
 #
 # ### Ten epochs see only one stretch of a longer curve
 #
@@ -283,13 +298,14 @@ for ax, (network, rows) in zip(axes, curves.groupby("network"), strict=True):
         sns.lineplot(rows, x="T", y=score, errorbar=book.interval, label=label, ax=ax)
     ax.axhline(0, color="black", lw=0.6)
     ax.set(title=network, xscale="log", xlabel="training time T (default epochs)")
-    ax.set(ylabel="AUROC minus the middle window's (points)")
+    ax.set(ylabel="change in AUROC (points)")
 book.label_marks(ax)
 book.show(axes, rests_on=[about, about_resnets] if "kind" in table else about_resnets)
 
 # %% [markdown] tags=["caption"]
-# **On the DenseNets, ID and OOD AUROC part after about one epoch.** Each point averages the ERM
-# checkpoints in half a decade of training time. Bands are 95% confidence intervals over backbones.
+# **On the DenseNets, ID and OOD AUROC part after about one epoch.** Changes are from the middle
+# window, and each point averages the ERM checkpoints in half a decade of training time. Bands are
+# 95% confidence intervals over backbones.
 
 # %% [markdown]
 # On the DenseNets, the two scores rise together until about one default epoch. Then ID gains

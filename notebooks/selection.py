@@ -1,149 +1,218 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # How studies miss it
+# # Why earlier studies missed it
 #
-# **If falling lines exist, why did studies of thousands of models not see them?**
+# **If inverse correlations exist, why did studies of thousands of models not see them?**
 #
-# The paper's answer is that a study sees only the models that it keeps. It is normal to train with
-# ERM alone, to keep one checkpoint of each run, and to pool all runs in one plot. We can test that
-# without training anything: take [our table](main_result.ipynb), and throw away what such a study
-# would never have had.
+# This chapter follows Section 4 and Figure 5. The paper's answer is that a study sees only the
+# models that it keeps. It is usual to train with ERM alone, to keep one checkpoint of each run, and
+# to pool all runs in one plot. We can test that without training anything, by discarding from [the
+# last chapter's results](main_result.ipynb) what such a study would never have had.
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
-study = "pcam"  # @param ["pcam", "camelyon17"] {allow-input: true}
+# `study` may also be a run folder. `settings` changes a run, as in {"n_backbones": 2}.
+study = "pcam-front"  # @param ["pcam-front", "camelyon17"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-backbones = ""  # @param ["", "train", "official"] {allow-input: true}
-download_from = ""  # @param ["", "mirror", "official"]
-# A setting left as None is the study's own. `models` may replace the backbones, as in
-# ["resnet18-probe"]. This chapter needs both of its methods, ERM and diverse heads.
-models = None  # @param {type: "raw"}
-n_backbones = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
-epochs = None  # @param {type: "raw"}
-learning_rate = None  # @param {type: "raw"}
-batch_size = None  # @param {type: "raw"}
-n_heads = None  # @param {type: "raw"}
-diversity_weight = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from scipy import stats
 
 import idood
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+form = {"scale": scale, "train": train, "storage": storage}
+table, about = book.load_study(study, form, needs=["erm"], **settings)
+if "held_out" in table:  # Each held-out domain counts as a backbone does.
+    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+metric = about["splits"].get("ood", {}).get("metric", "accuracy")
+name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
+
+networks = {name: table, "ResNet-18": book.load_study("pcam-front-resnet18")[0]}
+networks["pilot DenseNets"] = book.load_study("pcam")[0]
+models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
+models = models.query("method in ['erm', 'diverse']")
+unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
 # %% [markdown]
-# ## Keeping the last epoch
+# ## The last epochs form a vertical line
 
 # %%
-erm = table[table["method"] == "erm"]
-last_epoch = erm[erm["epoch"] == erm["epoch"].max()]
+erm = models.query("method == 'erm'")
+last = erm[erm["epoch"] == erm.groupby(unit)["epoch"].transform("max")]
+kept = last.query("network == @name")
+first = erm.query("network == @name and backbone == @kept.backbone.iloc[0]")
 
-ax = idood.plot(table, ax=book.panels(height=3.3))
-kept = "kept: ERM's\nlast epoch"
-sns.scatterplot(last_epoch, x="id_acc", y="ood_acc", color=book.BLUE, s=12, lw=0, label=kept, ax=ax)
-ax.margins(x=0.2)
-ax.axhline(0.5, color=book.GREY, ls=":", label="chance")
+left, right = book.panels(2, height=3.1)
+left.scatter(*100 * kept[plane].T.to_numpy(), s=10, color=book.BLUE, lw=0, label="last epoch")
+left.set_aspect("equal", adjustable="datalim")
+left.set(title="all backbones, last epoch")
+for rows, colour, label in (
+    (first.drop(kept.index, errors="ignore"), book.RED, "earlier epochs"),
+    (first.filter(kept.index, axis=0), book.BLUE, "last epoch"),
+):
+    right.scatter(*100 * rows[plane].T.to_numpy(), s=10, color=colour, lw=0, label=label)
+right.set(title="the first backbone, every epoch")
+for ax in (left, right):
+    ax.set(xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
+book.label_marks(left)
+book.show(left, rests_on=about, number=5)
+
+# %% [markdown] tags=["caption"]
+# **Figure 5. Pooled at their last epoch, ERM heads form a vertical line.** Both axes of the left
+# panel have the same scale. The right panel zooms in on one backbone, and restores its earlier
+# epochs.
+
+# %% [markdown]
+# On the left, ID accuracy hardly varies, while OOD accuracy spans nearly twenty points. A reader
+# would diagnose underspecification, and conclude that ID accuracy says nothing. The falling line on
+# the right is in the same data, but is too short to see at that scale.
+#
+# To test that the line is vertical, we compare the standard deviations of the backbones' mean OOD
+# and ID accuracies. Accuracies near 100% have less room to vary, so we take them on the probit
+# scale, which is the inverse of the normal distribution function. If backbones differed equally on
+# both test sets, the ratio would be 1.
+#
+# **Third test, fixed in advance:** the ratio of OOD to ID standard deviation is above 1. Its
+# interval comes from the F distribution, which is conservative when the two scores are correlated.
+
+# %%
+probits = last.groupby(unit, sort=False)[plane].mean().apply(stats.norm.ppf)
+by_network = probits.groupby("network", sort=False)
+ratio, freedom = by_network.std().eval("ood_acc / id_acc"), by_network.size() - 1
+ends = {
+    end: ratio * np.sqrt(stats.f.ppf(level, freedom, freedom))
+    for end, level in (("95% CI from", 0.025), ("to", 0.975))
+}
+book.show_table(pd.DataFrame({"OOD ÷ ID deviation": ratio, **ends}), "{:.1f}")
+
+# %% [markdown]
+# **The test confirms the vertical line on both networks.** On the fresh DenseNets, OOD accuracy
+# varies nearly eight times as much as ID accuracy.
+#
+# ## Pooling the backbones hides the falling line
+#
+# The paper's Figure 5 changes two things at once. We separate them by taking Spearman's correlation
+# of ID and OOD accuracy among ERM heads, both within each backbone and over all backbones together.
+
+
+# %%
+def spearman(rows, groups):
+    pairs = rows.groupby(groups, sort=False)[plane]
+    return pairs.corr("spearman")["ood_acc"].xs("id_acc", level=-1)
+
+
+correlations = {}
+for epochs, rows in (("every epoch", erm), ("last epoch", last)):
+    within = spearman(rows, unit).groupby("network", sort=False).mean()
+    correlations[f"{epochs}, mean within backbones"] = within
+    correlations[f"{epochs}, pooled"] = spearman(rows, "network")
+book.show_table(pd.DataFrame(correlations).T.rename_axis("Spearman"), "{:+z.2f}")
+
+# %% [markdown]
+# On the fresh DenseNets, the correlation within a backbone is strongly negative, and pooling takes
+# it to about zero. Keeping only the last epoch does not weaken it, because the seeds of that epoch
+# still lie along the line. So here it is the pooling that hides the pattern. Pooling can also
+# mislead the other way: the ResNets have no correlation within a backbone, and a negative one when
+# five are pooled.
+#
+# ## Selecting by ID accuracy picks a worse OOD model
+#
+# A hidden pattern matters if it changes which model we ship. On each backbone, we pick the
+# checkpoint that is best ID, and the one that is best on OOD validation data. To draw all backbones
+# together, we shift each one's heads so that its mean ERM head lies at the mean over backbones.
+
+# %%
+heads = models.query("network == @name")
+centres = heads.query("method == 'erm'").groupby("backbone")[plane].mean()
+offsets = (centres.mean() - centres).reindex(heads["backbone"]).to_numpy()
+aligned = 100 * (heads[plane] + offsets)
+
+
+def picks(column):
+    """On each backbone, the mean of the checkpoints that are best in `column`."""
+    is_best = heads[column] == heads.groupby("backbone")[column].transform("max")
+    return aligned[is_best].groupby(heads["backbone"]).mean()
+
+
+ax = book.panels(height=3.4)
+for method, colour in (("diverse", book.GREY), ("erm", book.RED)):
+    if len(rows := aligned[heads["method"] == method]):
+        book.cloud(ax, rows["id_acc"], rows["ood_acc"], colour, method)
+for column, marker, label in (
+    ("id_acc", "s", "best ID"),
+    ("ood_val_acc", "*", "best on OOD validation data"),
+):
+    ax.plot(*picks(column).mean(), marker, color="black", ms=9 + 5 * (marker == "*"), label=label)
+ax.set(xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
 book.label_marks(ax)
-book.show(
-    ax,
-    "What is left when only the last epoch of each ERM run is kept and all backbones are pooled, "
-    "beside everything that was trained.",
-    alt="Scatter plot of all models, with the last-epoch ERM models in blue.",
-    rests_on=about,
-    number=5,
-)
+book.show(ax, rests_on=about, name="finding")
+
+# %% [markdown] tags=["caption"]
+# **The best ID head lies at the bottom of a falling line.** The shaded regions hold 50% and 95% of
+# each method's heads, with the backbones aligned. The two marks are means over backbones.
 
 # %% [markdown]
-# In the paper this leaves a vertical line, and the reader concludes that ID accuracy says nothing.
-# Which step hides the fall: keeping one epoch, or pooling? We compare rank correlations.
-
+# The square lies at the lower right end of the ERM heads, and the star far above it, among the
+# diverse heads. The height between them is the *cost of choosing by ID*. It is tempting to call
+# that the trade-off, but the cost is positive whenever OOD scores vary. The control is to shuffle
+# the ID scores, which makes the ID pick a random one. Barely trained models drag a random pick
+# down, so a stricter control draws it from the better half by ID. A trade-off makes the last two
+# rows negative.
 
 # %%
-def spearman(rows, metric):
-    return rows[f"id_{metric}"].corr(rows[f"ood_{metric}"], method="spearman")
-
-
-views = {
-    "every epoch": erm,
-    "the last epoch": last_epoch,
-    "the best ID epoch": erm.loc[erm.groupby(["backbone", "seed"])["id_acc"].idxmax()],
-}
-seen = {
-    (score, name): {
-        "on one backbone": np.mean([spearman(one, metric) for _, one in rows.groupby("backbone")]),
-        "pooled": spearman(rows, metric),
+costs = pd.concat(
+    {
+        network: book.choosing_costs(rows, "backbone")
+        for network, rows in models.groupby("network", sort=False)
     }
-    for metric, score in (("acc", "accuracy"), ("auroc", "AUROC"))
-    for name, rows in views.items()
-}
-book.show_table(pd.DataFrame(seen).T.rename_axis(["score", "ERM heads kept"]), "{:+.2f}")
-book.judge_figure(5, table, about)
-
-# %% [markdown]
-# ## What choosing by ID costs
-#
-# A hidden pattern matters if it changes which model you ship. On each backbone, we pick the model
-# that is best on OOD validation data, and the one that is best ID. The gap between their OOD test
-# scores is the **cost of choosing by ID**.
-#
-# It is tempting to call that the trade-off, but the cost is positive whenever OOD scores vary. The
-# control is to shuffle the ID scores, which makes the ID pick a random one.
-
-
-# %%
-def picked_by(column):
-    is_best = table[column] == table.groupby("backbone")[column].transform("max")
-    return 100 * table[is_best].groupby("backbone")["ood_acc"].mean()
-
-
-at_random = 100 * table.groupby("backbone")["ood_acc"].mean()
-cost = picked_by("ood_val_acc") - picked_by("id_acc")
-cost_if_shuffled = picked_by("ood_val_acc") - at_random
-book.say(
-    f"Choosing by ID costs **{book.interval(cost):.1f}** points of OOD accuracy. With the ID "
-    f"scores shuffled, it would still cost **{book.interval(cost_if_shuffled):.1f}**."
 )
+book.show_effects(costs)
 
 # %% [markdown]
-# Only the difference between the two can be blamed on ID scores. Barely trained models drag a
-# random pick down, so a stricter control draws it from the better half by ID. A trade-off makes
-# these last two rows negative. The other chapters use the same four figures.
+# On the fresh DenseNets, choosing by ID costs over eight points, and half of that is due to the
+# trade-off: the best ID head is clearly worse OOD than a head picked at random. On the pilots it is
+# no better than a random pick, and on the ResNets it is slightly better.
+#
+# `idood.audit` runs a more general check on any table of checkpoints. It is not told where to look,
+# so it searches for a falling stretch within and between runs, and corrects for that search.
 
 # %%
-costs = book.choosing_costs(table, "backbone")
-book.show_effects(costs)
-book.show_effects(book.choosing_costs(table, "backbone", auroc=True))
+answers = {
+    network: idood.audit(rows.query("method in ['erm', 'diverse']")).to_dict()["tradeoff"]
+    for network, rows in networks.items()
+}
+book.show_table(pd.DataFrame([answers], ["Is there a trade-off?"]).rename_axis(" "), {})
 
 # %% [markdown]
-# In our record, no filter clearly hides the fall, which is slight to begin with. And ID accuracy
-# picks about as well as a lottery, and not clearly worse. Still, a study that selects by ID
-# before it plots has assumed the answer. Log every epoch, score all of them on both
-# distributions, and select afterwards. You can apply these filters yourself in [the
-# explorer](../book/explore.md). Next, [a theorem](theory.ipynb) says when to expect a trade-off.
+# The audit finds the trade-off within the fresh DenseNets, and cannot settle it on the pilots. On
+# the ResNets it finds one between backbones, where the better ones ID are the worse ones OOD, but
+# that rests on five points. [A later chapter](your_runs.ipynb) runs it on your own logs.
+#
+# ## Explore the models
+#
+# Apply the filters yourself. Start with the ERM heads of one backbone, then keep the last epoch,
+# and then pool the backbones.
+
+# %% [markdown] tags=["widget-explorer"]
+# The explorer is interactive, and appears here on the book's site.
+
+# %% [markdown]
+# ## The answer
+#
+# The usual reporting turns the falling lines into a vertical one, as the paper says. A study that
+# also selects by ID accuracy before it plots has assumed the answer. To see a trade-off, score
+# every epoch on both distributions, look within each run, and select afterwards. [The next
+# chapter](other_datasets.ipynb) does so on five more datasets.

@@ -1,122 +1,205 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # When it appears: from a mild shift to a reversal
+# # The size of the shift, and the paper's advice
 #
-# **Are the patterns kinds of dataset, or stages of one thing?**
+# **Are the patterns different kinds of dataset, or stages of one thing?**
 #
-# The paper lines them up by the size of the shift, as [the theorem](theory.ipynb) suggests. The
-# further the test data moves, the more of the features that helped in training turn into traps.
+# This chapter follows Sections 7 to 9 and Figure 7. The paper orders the patterns by the size of
+# the shift, as [the theorem](theory.ipynb) suggests: the further the test data moves, the more of
+# the features that helped in training become misleading. It calls that ordering informal. We
+# measure it in two ways, and then turn to the paper's advice.
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
-study = "pcam-confounded"  # @param ["pcam-confounded", "waterbirds"] {allow-input: true}
+# `study` may also be a run folder with the method "front". `settings` changes a run.
+study = "pcam-front"  # @param ["pcam-front", "camelyon17-front"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-download_from = ""  # @param ["", "mirror", "official"]
-# A setting left as None is the study's own. `models` and `methods` are lists, such as
-# ["resnet50-probe"] and ["erm", "mixup"].
-models = None  # @param {type: "raw"}
-methods = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
-epochs = None  # @param {type: "raw"}
-learning_rate = None  # @param {type: "raw"}
-batch_size = None  # @param {type: "raw"}
-n_heads = None  # @param {type: "raw"}
-diversity_weight = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
+import textwrap
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
 
-import idood
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+form = {"scale": scale, "train": train, "storage": storage}
+table, about = book.load_study(study, form, needs=["front"], **settings)
+pacs, about_pacs = book.load_study("pacs")
+shortcut, about_shortcut = book.load_study("pcam-confounded-front")
 
 # %%
-book.show(
-    book.diagram(7),
-    "The paper's ordering of the patterns, with what it suggests for improving OOD accuracy.",
-    alt="Four sketched clouds in order of growing shift: rising, vertical, falling and low.",
-    rests_on="diagram",
-    number=7,
-)
+book.show(book.diagram(7), rests_on="diagram", number=7)
+
+# %% [markdown] tags=["caption"]
+# **Figure 7. The paper's ordering of the patterns,** from a mild shift on the left to an extreme
+# one on the right.
 
 # %% [markdown]
-# ## The same thing, measured
+# On the left, it is enough to improve ID accuracy. In the middle two stages the training data does
+# not say which features to trust, so the paper recommends adding knowledge of the task, through
+# architectures, augmentations or several training domains. The last stage is an open problem.
 #
-# The paper's examples come from four datasets, so more changes between them than the shift. We can
-# change the shift alone. In [the shortcut study](shortcut.ipynb), each model has an accuracy on
-# four groups, class × domain. Weighting those as in training gives a test with no shift. Swapping
-# the two domains within each class gives a full reversal, and mixing the two gives everything in
-# between.
+# ## Fitted fronts run from vertical to slanted
+#
+# A scatter plot shows only the models that somebody trained, so its pattern depends on the training
+# methods. [The front](theory.ipynb) depends only on the data and the features. On a backbone's
+# frozen features, we fit linear heads to $(1 - \alpha) \times \text{ID loss} + \alpha \times
+# \text{OOD loss}$, for $\alpha$ from 0 to 1. Each half of the OOD test set is scored by heads that
+# were fitted on the other half. If the front is vertical, some head is as good ID as ERM's and far
+# better OOD, which is underspecification. If it is slanted, OOD accuracy has a price, which is
+# misspecification.
+#
+# We compare the stain shift and [the reversed shortcut](other_datasets.ipynb) with
+# [PACS](../book/reference/data.md), whose images show seven classes in four styles. There we use a
+# frozen ImageNet ResNet-18, and either train on sketches and test on photographs, which is the
+# paper's own example of underspecification, or train on three styles and test on the fourth.
 
 # %%
-sizes = pd.Series(about["splits"]["train"]["groups"])
+name = "stain shift" if about["study"] == "pcam-front" else "your run"
+domains = dict(list(pacs.groupby("held_out")))
+studies = {"PACS, sketch to photo": domains.pop("photo from sketch")}
+studies |= {f"PACS, {domain.replace('_', ' ')} held out": rows for domain, rows in domains.items()}
+studies |= {name: table, "reversed shortcut": shortcut}
+fronts = {
+    title: 100 * rows.query("method == 'front'").groupby("alpha")[["id_acc", "ood_acc"]].mean()
+    for title, rows in studies.items()
+}
+
+shown = ["PACS, sketch to photo", name, "PACS, art painting held out", "reversed shortcut"]
+axes = book.panels(4, columns=4, height=2.7, sharex=True)
+for ax, title in zip(axes, shown, strict=True):
+    front = fronts[title] - fronts[title].loc[0]
+    front = front[front["id_acc"] > -15]
+    ax.plot(front["id_acc"], front["ood_acc"], "o-", ms=3, label="front")
+    ax.plot(0, 0, "s", color=book.RED, label="ERM (α = 0)")
+    ax.set(title=textwrap.fill(title, 19), xlabel="change in ID accuracy (points)")
+    ax.set(ylabel="OOD gain (points)", xlim=(-15, 2), xticks=[-10, -5, 0])
+    ax.locator_params("y", nbins=5, integer=True)
+book.label_marks(ax)
+book.show(axes, rests_on=[about_pacs, about, about_shortcut], name="fronts")
+
+# %% [markdown] tags=["caption"]
+# **Figure 7, measured: fronts range from vertical to slanted.** These four span the seven in the
+# table below. Each point is one value of α, measured from the head at α = 0, and averaged over any
+# backbones. Heads that lose over 15 points ID are not drawn. Each panel has its own vertical scale,
+# and the shortcut's OOD score is its worst group's accuracy.
+
+# %% [markdown]
+# From sketches to photographs, the front rises straight up. Under the stain shift and for
+# paintings, it rises straight at first and then bends to the left. Under the reversed shortcut it
+# leans from the start. To put a number on that, we call a gain *free* if it costs under half a
+# point of ID accuracy.
+
+
+# %%
+def summary(front):
+    cost, gain = front["id_acc"][0] - front["id_acc"], front["ood_acc"] - front["ood_acc"][0]
+    return {
+        "ERM, ID": front["id_acc"][0],
+        "ERM, OOD": front["ood_acc"][0],
+        "largest gain": gain.max(),
+        "free share (%)": 100 * gain[cost < 0.5].max() / gain.max(),
+    }
+
+
+summaries = pd.DataFrame({title: summary(front) for title, front in fronts.items()}).T
+summaries = summaries.sort_values("free share (%)", ascending=False)
+book.show_table(summaries.rename_axis("shift"), "{:.0f}")
+
+# %% [markdown]
+# For every natural shift here, most of the attainable gain is free. Only the reversed shortcut
+# makes most of it cost ID accuracy. That contrast is large, but PACS and the shortcut each rest on
+# one backbone, and the shortcut alone is scored on its worst group, which is the hardest score to
+# raise for free.
+#
+# ## A growing shift turns the correlation negative
+#
+# Those datasets differ in more than their shift. In the shortcut study we can change the shift
+# alone, because each model has an accuracy on four groups, label × stain. Weighting the groups as
+# in training gives a test set with no shift. Swapping the two stains within each label gives a full
+# reversal, and mixing the two weightings gives everything between.
+
+# %%
+methods, about_methods = book.load_study("pcam-confounded")
+methods = methods.query("method != 'label-shift-oracle'")
+sizes = pd.Series(about_methods["splits"]["train"]["groups"])
 as_trained = (sizes / sizes.sum()).to_numpy()
-models = table.query("method != 'label-shift-oracle'")
 
 
-def under(shift, rows):
+def correlations(rows, shift):
+    """Spearman's correlation between ID accuracy and shifted accuracy, for each seed."""
     weights = (1 - shift) * as_trained + shift * as_trained[[1, 0, 3, 2]]
-    return rows.assign(ood_acc=rows["ood_acc_" + sizes.index] @ weights)
+    shifted = rows["ood_acc_" + sizes.index] @ weights
+    return shifted.groupby(rows["seed"]).corr(rows["id_acc"], method="spearman")
 
 
-curves = pd.DataFrame(
-    (model, shift, under(shift, rows)["ood_acc"].corr(rows["id_acc"], method="spearman"))
-    for model, rows in models.groupby("backbone")
-    for shift in np.linspace(0, 1, 51)
-).set_axis(["model", "shift", "Spearman's correlation"], axis=1)
+titles = {"resnet50-probe": "ResNet-50 probes", "resnet18": "fine-tuned ResNet-18"}
+axes, reversed_ = book.panels(2, height=2.5, sharey=True), {}
+for ax, (model, title) in zip(axes, titles.items(), strict=True):
+    rows = methods[methods["backbone"] == model]
+    for label, part in (("all methods", rows), ("ERM alone", rows.query("method == 'erm'"))):
+        curve = pd.DataFrame({shift: correlations(part, shift) for shift in np.linspace(0, 1, 11)})
+        sns.lineplot(curve.melt(), x="variable", y="value", errorbar=None, label=label, ax=ax)
+        reversed_[title, label] = curve[1]
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title=title, xlabel="shift, from none (0) to a full reversal (1)")
+    ax.set(ylabel="Spearman's correlation")
+book.label_marks(ax)
+book.show(axes, rests_on=about_methods)
 
-# %%
-top, bottom = book.panels(2, columns=1, height=3, height_ratios=[5, 3])
-first = models[models["backbone"] == models["backbone"].iloc[0]]
-idood.plot(under(1, first), ax=top)
-top.margins(0.12)
-top.set(title=f"{first['backbone'].iloc[0]}, fully reversed", ylabel="OOD accuracy (%)")
-sns.lineplot(curves, x="shift", y="Spearman's correlation", hue="model", ax=bottom)
-bottom.axhline(0, color=book.GREY, ls=":", label="no trend")
-book.label_marks(top)
-book.label_marks(bottom)
-book.show(
-    top,
-    "Figure 7, measured. Above are the models of every method, seed and epoch under a full "
-    "reversal. Below, their correlation is followed through every shift.",
-    alt="A scatter plot of models coloured by method, above a plot of their correlation against "
-    "the shift.",
-    rests_on=about,
-)
+# %% [markdown] tags=["caption"]
+# **Across methods, the ID/OOD correlation falls steadily as the shift grows.** Lines are means over
+# seeds.
 
 # %%
-book.judge_figure(7, table, about)
+reversed_ = pd.concat(reversed_, axis=1, names=["model", "Spearman under a full reversal"])
+book.show_effects(reversed_, spec="+.2f", limits=(-1, 1))
 
 # %% [markdown]
-# With no shift, both axes measure one thing, so the line must rise. In our record, the correlation
-# declines steadily as the shift grows, and is slightly negative under a full reversal. The fall is
-# between methods. A study of ERM alone would see one cluster, which rises.
+# With no shift, both axes measure the same thing, so the correlation must start high. It passes
+# through zero and ends slightly negative, which are the paper's first three stages. The decline is
+# between methods: a study of ERM alone would see a positive correlation throughout. The fourth
+# stage is beyond this experiment, because reweighting leaves the true signal as good as it was.
 #
-# The last stage, no transfer, is out of this experiment's reach, since reweighting leaves the true
-# signal as good as it was. All of this was our own training. [What do other people's results
-# show?](published.ipynb)
+# ## The paper's advice
+#
+# Section 8 disputes two common recommendations, both of which are right on an increasing line.
+#
+# - **One metric is not enough.** A correlation that holds on one benchmark says little about the
+#   next, so track performance on several distributions.
+# - **More ID accuracy is not always the way to more OOD accuracy.** [Our
+#   DenseNets](main_result.ipynb) improve on both at first, and then only ID.
+#
+# It adds that a benchmark which discards every model with less than the best ID accuracy cannot
+# find a method that trades a little of it away, and so cannot check its own assumption. Our fronts
+# support that, and qualify it. Where the front is vertical, nothing needs to be traded, but ID
+# accuracy still cannot tell the good models from the bad.
+#
+# ## What remains open
+#
+# Section 9 asks how common inverse correlations are. A few examples show only that they happen, and
+# ours include a shortcut that we built on purpose. The paper expects that more training data will
+# not cure them, since a larger sample has the same bias, and [in the linear model](proof.ipynb)
+# that is so. It also asks whether whole networks behave like linear heads when they are trained to
+# differ, which we have not tried. The next three chapters take up its other questions: [what the
+# best trade-off is](front.ipynb), [what the models rely on](stain.ipynb), and [how to select
+# one](choosing.ipynb).
+#
+# ## The answer
+#
+# Within one dataset, a growing shift does move the pattern along the paper's spectrum. Across
+# datasets, the slant of the front does not follow the size of the drop in accuracy. Our largest
+# drop, from sketches to photographs, is almost free to undo. The one front that is slanted has a
+# feature that points one way ID and the opposite way OOD.

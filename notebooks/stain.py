@@ -1,45 +1,30 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # Why: what the heads rely on
+# # The spurious feature is the stain
 #
-# **Do the heads that are best ID lean on the stain, and does the fall go if they cannot?**
+# **Do the heads rely on colour, and do they generalise better if they cannot?**
 #
-# The paper puts the trade-off down to spurious features, and does not name them. We made [our
-# shift](tissue.ipynb) from colour, so we have a suspect, and can intervene on it. We recolour
-# held-out ID patches towards the OOD stain, by degrees, reading no label. The tissue stays as it
-# is, so whatever changes in a head's output is its response to colour.
+# The paper attributes inverse correlations to spurious features, and leaves it to future work to
+# see what the models rely on (Section 9). We made [our shift](tissue.ipynb) from colour, so we have
+# a suspect, and can intervene on it. We do so twice: on the images, and on the features. The
+# experiment uses the pilot DenseNets. We designed it after trials on backbones 0 to 3, so the
+# tables also show the other six alone.
 
 # %% tags=["parameters"]
-# `study` may also be a run folder. With `train`, it is trained at `scale`; without, it is loaded.
-# In Colab, take the scale `colab`, with /content/drive/MyDrive/idood as `storage` to resume from.
+# `study` may also be a run folder. `settings` changes a run, as in {"n_backbones": 2}.
 study = "pcam-stain"  # @param ["pcam-stain", "camelyon17-stain"] {allow-input: true}
 scale = "book"  # @param ["quick", "colab", "book", "paper"]
 train = False  # @param {type: "boolean"}
 storage = ""  # @param {type: "string"}
-backbones = ""  # @param ["", "train", "official"] {allow-input: true}
-download_from = ""  # @param ["", "mirror", "official"]
-# A setting left as None is the study's own.
-n_backbones = None  # @param {type: "raw"}
-n_seeds = None  # @param {type: "raw"}
+settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
 import pandas as pd
@@ -47,35 +32,62 @@ import seaborn as sns
 
 from idood import companion as book
 
-table, about = book.load_study(study, globals())
+form = {"scale": scale, "train": train, "storage": storage}
+table, about = book.load_study(study, form, needs=["ridge-without-16-stain"], **settings)
 
 # %% [markdown]
-# ## Recolour the patches
+# ## Recolouring alone reproduces the OOD drop
 #
-# Here is the AUROC that recolouring takes from ERM heads, beside what the real shift takes. We
-# designed this experiment after trials on backbones 0 to 3, so the tables show the others apart.
+# We recolour held-out pink patches towards purple, by degrees, with a map that is fitted without
+# labels. The tissue stays as it is, so any change in a head's output is its response to colour.
 
 # %%
 erm = table.query("method == 'erm'")
-shifts = {f"recoloured by {n}%": f"recoloured_{n}_auroc" for n in (33, 67, 100)}
-shifts["the real OOD set"] = "ood_auroc"
-lost = {name: 100 * (erm["recoloured_0_auroc"] - erm[column]) for name, column in shifts.items()}
-lost = pd.DataFrame(lost).groupby([erm["backbone"], erm["epoch"]]).mean().groupby("backbone")
-book.show_effects(lost.last().rename_axis(columns="points lost, at the last epoch"), about)
-growth = (lost.last() - lost.first())[["recoloured by 100%", "the real OOD set"]]
-book.show_effects(growth.rename_axis(columns="last epoch minus first"), about)
+columns = {degree: f"recoloured_{degree}_auroc" for degree in (0, 33, 67, 100)}
+scores = 100 * erm.groupby(["backbone", "epoch"])[[*columns.values(), "ood_auroc"]].mean()
+lost = scores.rsub(scores["recoloured_0_auroc"], axis=0).set_axis([*columns, "real"], axis=1)
+first, last = lost.groupby("backbone").first(), lost.groupby("backbone").last()
+
+ax = book.panels(height=2.6)
+line = {"errorbar": book.interval, "marker": "o", "label": "recoloured pink patches"}
+sns.lineplot(last[list(columns)].melt(), x="variable", y="value", **line, ax=ax)
+ax.axhline(last["real"].mean(), color=book.RED, ls="--", label="real purple patches")
+ax.set(xlabel="recolouring towards purple (%)", ylabel="AUROC lost (points)")
+book.label_marks(ax)
+book.show(ax, rests_on=about)
+
+# %% [markdown] tags=["caption"]
+# **Recoloured patches cost ERM heads as much AUROC as real purple patches do.** The heads are at
+# their last epoch, and the band is a 95% confidence interval over backbones.
 
 # %% [markdown]
-# Recolouring moves a head's outputs. The mean of that move, its *offset*, shifts the threshold. The
-# *spread* scrambles the ranking. Do they tell one diverse head from another on the real OOD
-# patches? If not, these correlations would be zero.
+# The loss grows with the degree of recolouring, and at full strength it meets the loss on the real
+# OOD set. If longer training hurts because it uses colour more, the last epoch should also lose
+# more to recolouring than the first.
+
+# %%
+harm = {
+    "recoloured, last epoch": last[100],
+    "real, last epoch": last["real"],
+    "recoloured, last minus first": (last - first)[100],
+    "real, last minus first": (last - first)["real"],
+}
+book.show_effects(pd.DataFrame(harm).rename_axis(columns="AUROC lost"), about)
+
+# %% [markdown]
+# It does, though the six backbones that we had not tried would not show that by themselves.
+#
+# Colour also explains how the diverse heads differ from one another. Recolouring moves a head's
+# outputs. The mean of that move, its *offset*, shifts the threshold, and its *spread* scrambles the
+# ranking. We correlate both with what happens on real purple patches. If colour had no part in it,
+# the correlations would be zero.
 
 # %%
 pairs = {
-    "offset, and share called tumour OOD": ["stain_offset", "ood_share_tumour"],
-    "spread, and OOD AUROC": ["stain_spread", "ood_auroc"],
-    "recoloured AUROC, and OOD AUROC": ["recoloured_100_auroc", "ood_auroc"],
-    "ID AUROC, and OOD AUROC": ["id_auroc", "ood_auroc"],
+    "offset, share called tumour": ["stain_offset", "ood_share_tumour"],
+    "spread, OOD AUROC": ["stain_spread", "ood_auroc"],
+    "recoloured AUROC, OOD AUROC": ["recoloured_100_auroc", "ood_auroc"],
+    "ID AUROC, OOD AUROC": ["id_auroc", "ood_auroc"],
 }
 diverse = table.query("method == 'diverse'").groupby("backbone")
 spearman = {
@@ -85,114 +97,95 @@ spearman = {
 book.show_effects(pd.DataFrame(spearman).rename_axis(columns="Spearman"), about, "+.2f", (-1, 1))
 
 # %% [markdown]
-# ## Take the stain away
+# A head's response to recolouring predicts both its OOD threshold and its OOD ranking. Its ID AUROC
+# predicts nothing.
 #
-# Recolouring moves the features mostly along a few directions. We remove a growing number of those,
-# and fit [the path of converged heads](ridge.ipynb) again. The control removes as many random
-# directions.
+# ## Removing a few stain directions recovers much of the loss
+#
+# Recolouring moves the features mostly along a few directions, which we find by a singular value
+# decomposition. We project a growing number of them out, fit [converged heads](front.ipynb) on what
+# is left, and choose their penalty by ID AUROC. The control removes as many random directions.
+# Removing the features' own principal axes instead would be no fair control, because that destroys
+# the ID score.
 
 # %%
-paths = table[table["penalty"].notna()].fillna({"removed": "none"}).reset_index(drop=True)
-each_path = paths.groupby(["backbone", "removed", "directions", "seed"])
+paths = table[table["penalty"].notna()].fillna({"removed": "none"}).astype({"directions": int})
+best = paths.loc[paths.groupby(["backbone", "removed", "directions", "seed"])["id_auroc"].idxmax()]
+auroc = 100 * best.pivot_table(["id_auroc", "ood_auroc"], "backbone", ["removed", "directions"])
+id_gain, ood_gain = (auroc[s].sub(auroc[s, "none", 0], axis=0) for s in ("id_auroc", "ood_auroc"))
 
-
-def best_on(column, score="ood_auroc"):
-    picks = paths.loc[each_path[column].idxmax()].astype({"directions": int})
-    return 100 * picks.pivot_table(score, "backbone", ["removed", "directions"])
-
-
-on_ood, on_id = best_on("id_auroc"), best_on("id_auroc", "id_auroc")
-gains, id_gains = (one.sub(one["none", 0], axis=0) for one in (on_ood, on_id))
-
-# %%
-ax = book.panels()
+ax = book.panels(height=2.8)
 for label, gain, colour in (
-    ("OOD, without\nstain directions", gains["stain"], book.RED),
-    ("OOD, without\nrandom ones", gains["random"], book.GREY),
-    ("ID, without\nstain directions", id_gains["stain"], book.BLUE),
+    ("OOD, stain removed", ood_gain["stain"], book.RED),
+    ("ID, stain removed", id_gain["stain"], book.BLUE),
+    ("OOD, random removed", ood_gain["random"], book.GREY),
 ):
     line = {"color": colour, "label": label, "errorbar": book.interval}
     sns.lineplot(gain.melt(), x="directions", y="value", marker="o", **line, ax=ax)
-ax.set(xscale="log", xlabel="directions removed", ylabel="change in AUROC (points)")
-ax.set_xticks(counts := gains["stain"].columns[::2], counts)
+ax.set(xscale="log", xlabel="directions removed, of 1,024", ylabel="change in AUROC (points)")
+ax.set_xticks(counts := ood_gain["stain"].columns, counts)
 book.label_marks(ax)
-book.show(
-    ax,
-    "What removing directions does to the head that is best ID. Bands are 95% intervals over "
-    "backbones, where there are several.",
-    alt="Three lines against the number of directions removed: OOD AUROC without stain directions "
-    "and without random ones, and ID AUROC without stain directions.",
-    rests_on=about,
-)
-book.say(
-    "We also tried removing the features' own principal axes. That costs up to "
-    f"{-id_gains['principal'].mean().min():.0f} points of ID AUROC, so it is no fair control."
-)
+book.show(ax, rests_on=about)
+
+# %% [markdown] tags=["caption"]
+# **Removing stain directions gains several points OOD for about one point ID.** Bands are 95%
+# confidence intervals over backbones.
 
 # %% [markdown]
-# ## Does the theorem foretell it?
-#
-# [The theorem](theory.ipynb), two chapters on, says that a feature hurts if and only if
-# $u + \mu^2 > s^2 + 2v$. We treat each step along the path as one more feature. ID patches give the
-# error that was left, $s^2$, and the feature's noise, $v$. Recoloured ones give its shifted noise
-# $u$ and offset $\mu$. Does the condition foretell which steps raise the error on real OOD patches?
+# The OOD line climbs until about eight directions, and then levels off, while the ID line sinks
+# slowly. Random directions change nothing. Our trials had pointed to 64 directions, so only the
+# other six backbones test that number fairly. We also ask whether the removal shrinks [the cost of
+# choosing by ID](selection.ipynb) along the path, as it should if it removed the trade-off.
 
 # %%
-steps = table[table["step_s2"].notna()]
-foretold = steps["step_u"] + steps["step_offset"] ** 2 > steps["step_s2"] + 2 * steps["step_v"]
-hurts = steps["step_ood_risk"] > 0
-rates = {
-    "did hurt": hurts,
-    "were foretold to hurt": foretold,
-    "foretold rightly": foretold == hurts,
+count = min(64, counts.max())
+stain, random = (
+    book.choosing_costs(rows, "backbone", auroc=True)["cost of choosing by ID"]
+    for rows in (
+        paths.query("directions == @count and removed == 'stain'"),
+        paths.query("directions == @count and removed == 'random'"),
+    )
+)
+leads = {
+    "OOD AUROC": ood_gain["stain", count] - ood_gain["random", count],
+    "ID AUROC": id_gain["stain", count] - id_gain["random", count],
+    "cost of choosing by ID": stain - random,
 }
-rates = pd.DataFrame(rates).groupby(steps["backbone"]).mean()
-p, q, right = (rates[column] for column in rates)
-rates["rightly, by chance alone"] = by_chance = p * q + (1 - p) * (1 - q)
-book.show_effects(100 * rates.rename_axis(columns="percent of steps"), about, "z.0f", (0, 100))
+book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain minus random"), about)
 
 # %% [markdown]
+# The gain holds on those six. The change in the cost is not significant, so we cannot say that
+# removing the stain removes the trade-off.
+#
+# ## It recurs on fresh backbones, and reaches over half of the front
+#
+# We repeated the removal, with eight directions, on the fresh DenseNets and the ResNets. There we
+# can compare it with [the front](front.ipynb), which needs OOD labels. Both are measured from the
+# converged head on all features.
+
+# %%
+networks = {"DenseNet-121": "pcam-front", "ResNet-18": "pcam-front-resnet18"}
+fresh = pd.concat({name: book.load_study(saved)[0] for name, saved in networks.items()})
+fresh = fresh.reset_index(level=1, drop=True).set_index("backbone", append=True)
+front, plane = fresh.query("method == 'front'"), ["id_acc", "ood_acc"]
+origin = front.query("alpha == 0")[plane]
+removal = 100 * (fresh.query("directions == 8")[plane] - origin)
+reach = {
+    "stain removed, ID": removal["id_acc"],
+    "stain removed, OOD": removal["ood_acc"],
+    "top of the front, OOD": 100
+    * (front["ood_acc"] - origin["ood_acc"]).groupby(level=[0, 1]).max(),
+}
+book.show_effects(pd.DataFrame(reach).rename_axis(columns="change in accuracy"))
+
+# %% [markdown]
+# Without any OOD label, the removal gains about ten points on the DenseNets, which is two thirds of
+# what the front reaches, and costs next to nothing ID. On the ResNets it gains nearly as much, for
+# about two points ID.
+#
 # ## The answer
 #
-# Trials on backbones 0 to 3 pointed to 64 directions, and we then fixed that number. So only the
-# later backbones can test it fairly. The *fall* is [the cost of choosing the penalty by
-# ID](selection.ipynb). It is positive even with ID scores shuffled, so that control is beside it.
-
-# %%
-n = min(64, gains["stain"].columns.max())
-falls = {
-    removed: book.choosing_costs(rows, "backbone", auroc=True).iloc[:, :2]
-    for removed, rows in paths[paths["directions"] == n].groupby("removed")
-    if removed != "principal"
-}
-book.show_effects(pd.concat(falls, axis=1, names=["removed", "points of OOD AUROC"]), about)
-leads = {
-    "OOD AUROC gained": gains["stain", n] - gains["random", n],
-    "ID AUROC gained": id_gains["stain", n] - id_gains["random", n],
-    "fall removed": (falls["random"] - falls["stain"])["cost of choosing by ID"],
-}
-book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain against random, in points"), about)
-
-# %%
-claims = {
-    "Recolouring costs the last epoch more than the first.": growth["recoloured by 100%"],
-    f"Removing {n} stain directions gains more OOD than removing random ones.": (
-        leads["OOD AUROC gained"]
-    ),
-    "It also shrinks the fall more.": leads["fall removed"],
-    "The theorem's condition beats chance.": 100 * (right - by_chance),
-}
-verdicts = book.judge(about, claims)
-verdicts
-
-# %% [markdown]
-# **In our record, the heads lean on the stain.** Removing it costs a point ID and gains several
-# OOD, also on the backbones that no trial saw. Eight directions give most of that gain. Recolouring
-# costs more after longer training, but those six backbones would not show that by themselves.
-#
-# We cannot say that removing the stain removes the fall. Among converged heads, the fall is below
-# its shuffled control to begin with. The theorem's condition foretold the steps that hurt no better
-# than chance.
-#
-# Recolouring imitates only the colour, and purple patches may also differ in their slides and
-# tissue. Next: [why do studies miss such a trade-off?](selection.ipynb)
+# The heads rely on the stain, and eight directions of the features carry most of the harm. This is
+# the kind of task knowledge that the paper recommends adding. It needs no OOD labels, but it does
+# need to know what shifts, and recolouring imitates only colour: purple patches may also differ in
+# their tissue. [The next chapter](choosing.ipynb) asks what to do when we do not know.

@@ -13,7 +13,7 @@ from idood.companion.display import show_table
 from idood.results.schema import without_oracle
 
 # These experiments were designed after trials on their first backbones.
-DESIGNED_ON_PILOTS, N_PILOTS = ("pcam-ridge", "pcam-settings", "pcam-stain", "pcam-choice"), 4
+DESIGNED_ON_TRIALS, N_TRIALS = ("pcam-ridge", "pcam-settings", "pcam-stain", "pcam-choice"), 4
 _COSTS = {
     "cost": "cost of choosing by ID",
     "cost_if_shuffled": "with ID scores shuffled",
@@ -50,13 +50,13 @@ def show_effects(
     """From a row per repeat, show each column's mean with its interval, cut off at `limits`.
 
     If the index has two levels, each value of the first gets a column. Given the metadata of an
-    experiment that was designed on pilot backbones, it also shows the other backbones alone.
+    experiment that was designed after trials on some backbones, it also shows the others alone.
     """
     parts = {"mean (95% CI)": effects}
     if effects.index.nlevels > 1:
         parts = dict(list(effects.groupby(level=0, sort=False)))
-    elif about and _had_pilots(about) and (effects.index > N_PILOTS).any():
-        parts["without the pilot backbones"] = effects[effects.index >= N_PILOTS]
+    elif about and _had_trials(about) and (effects.index > N_TRIALS).any():
+        parts[f"backbones {N_TRIALS} and up"] = effects[effects.index >= N_TRIALS]
     texts = {
         heading: [format(interval(values, limits), spec) for _, values in rows.items()]
         for heading, rows in parts.items()
@@ -65,8 +65,8 @@ def show_effects(
     show_table(pd.DataFrame(texts, names), "{}")
 
 
-def _had_pilots(about: dict[str, Any]) -> bool:
-    return about["study"] in DESIGNED_ON_PILOTS and about["scale"] == "book"
+def _had_trials(about: dict[str, Any]) -> bool:
+    return about["study"] in DESIGNED_ON_TRIALS and about["scale"] == "book"
 
 
 def choosing_costs(table: pd.DataFrame, unit: str, *, auroc: bool = False) -> pd.DataFrame:
