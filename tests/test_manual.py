@@ -1,4 +1,4 @@
-"""The examples of the README and the reference pages run, and every flag that they name exists."""
+"""The README's and the manual's examples run, and the manual names all that is public."""
 
 import re
 import shlex
@@ -15,6 +15,8 @@ from typer.testing import CliRunner
 import idood
 from idood import cli
 from idood.analysis.worlds import simulate_sweep
+from idood.results.store import RECORDED
+from idood.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -53,6 +55,12 @@ def test_the_page_on_logs(run_page):
     assert len(run_page("logs.md")["sweep"].table) == len(idood.load_results("diabetes130"))
 
 
+def test_the_page_on_the_audit(run_page):
+    found = run_page("audit.md")
+    recommended = found["report"].to_dict()["recommendation"]
+    assert found["checkpoint"]["ood_acc"] == pytest.approx(recommended["ood"])
+
+
 def test_the_page_on_comparing(run_page, capsys):
     run_page("compare.md")
     assert "diverse" in capsys.readouterr().out and Path("comparison.pdf").is_file()
@@ -76,6 +84,30 @@ def test_every_flag_exists(page):
     flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
     of_other_programs = {"--help", "--no-deps"}
     assert set(re.findall(r"(?<=[` ])--[a-z][a-z-]+", PAGES[page])) <= flags | of_other_programs
+
+
+def test_the_manual_names_every_function_command_and_study():
+    manual = "".join(text for page, text in PAGES.items() if page != "changelog.md")
+    public = [name for name in (*idood.__all__, *idood.theory.__all__) if name[0] != "_"]
+    assert not [name for name in public if not re.search(rf"[`.]{name}\b", manual)]
+    assert not [name for name in COMMANDS if f"idood {name}" not in PAGES["commands.md"]]
+    assert not [name for name in STUDIES if f"`{name}`" not in manual]
+
+
+def test_the_page_on_formats_covers_the_saved_results():
+    named = set(re.findall(r"`(\w+)`", PAGES["formats.md"]))
+    assert {"ood_val_acc", "id_auroc", "ood_worst_acc"} <= named  # So that a search finds them.
+    for folder in RECORDED.iterdir():
+        columns = idood.load_results(folder.name).columns
+        others = {name for name in columns if not re.match("(n_)?(id|ood|recoloured)(_|$)", name)}
+        assert others | set(idood.load_metadata(folder.name)) <= named
+
+
+def test_a_reports_help_explains_every_key_of_its_dictionary():
+    for report in (idood.audit("diabetes130"), idood.compare("diabetes130")):
+        found = report.to_dict()
+        keys = {*found, *(key for entry in found.get("comparisons", []) for key in entry)}
+        assert keys <= set(re.findall(r"`(\w+)`", report.__doc__ + report.to_dict.__doc__))
 
 
 @pytest.mark.filterwarnings("ignore:Training may have stopped too soon")

@@ -1,6 +1,10 @@
 """How often the audit is right on simulated sweeps, as tables in Markdown.
 
 Usage: python -m idood.analysis.calibration
+
+The manual summarises these tables, so measure them again after changing a check. The checks were
+developed on other seeds, except that the least-squares floor in `seed_checks` was added after
+seeing the sweeps with two seeds to a setting.
 """
 
 from collections import Counter

@@ -1,6 +1,11 @@
 """How often a comparison is right, and its intervals cover, on simulated worlds.
 
 Usage: python -m idood.analysis.comparison_rates [NUMBER OF TRIALS]
+
+"Wrong" is a false "above", "below" or "level" for any method. The last three columns give the
+coverage, with no gain, of the 95% interval at matched ID score, of the interval that the answer
+uses, and of the worst selection rule's interval. The manual summarises these tables, so measure
+them again after changing the comparison.
 """
 
 import itertools

@@ -115,6 +115,7 @@ def contrast(
     matched = matched_gain(baseline, method, paired=paired, max_id_noise=id_noise)
     answer = _at_matched_id(matched, models, ood_scores, noises, n_comparisons)
     if answer.name == BELOW and id_sign > 0 and ood_sign > 0:
+        # Only the method's weaker checkpoints can have been matched.
         answer = Answer(INCONCLUSIVE, answer.interval, BETTER_ON_BOTH)
     if answer.name in (INCONCLUSIVE, NO_OVERLAP):
         answer = _beyond_any_slope(selected, models, noises, n_comparisons) or answer

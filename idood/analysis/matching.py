@@ -1,11 +1,13 @@
 """A method's OOD gain over a baseline at matched ID score.
 
 The baseline's *front* is its mean OOD score at each ID score. A Pareto front would rise with the
-number of models behind it, by luck alone.
+number of models behind it, by chance alone. The gain is the mean height above the front of the
+method's models within its range. Its error comes from paired runs, or else from a jackknife.
 
 Models with equal measured ID scores need not have equal true ones: each tends to lie nearer to the
 rest of its own method (regression to the mean). So each match also gives the *ID gap* that noise
-may hide, and the interval holds whatever the front's slope over that gap, up to a limit.
+may hide, and the interval holds whatever the front's slope over that gap, up to a limit. The
+gain itself is not corrected, so its interval can be asymmetric.
 """
 
 from collections.abc import Callable

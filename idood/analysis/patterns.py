@@ -1,4 +1,8 @@
-"""Naming the shape of a pooled cloud of models. The audit's reference page lists the rules."""
+"""Naming the shape of a pooled cloud of models, by the first rule in `pattern_name` that applies.
+
+The cloud includes failed models and ignores runs, so it can be "increasing" while there is a
+trade-off within runs.
+"""
 
 from dataclasses import replace
 

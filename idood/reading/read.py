@@ -31,7 +31,24 @@ def read(source: Source | Sweep, **options: Unpack[ReadOptions]) -> Sweep:
 
     A role that is left out is taken from the columns' names, and "" says that no column has it.
     Where an unknown column's role or a score's direction would change the answer, the error shows
-    the arguments to choose between.
+    the arguments to choose between. Names match whatever their case and punctuation.
+
+    Runs that differ only by seed are repeats of one setting. With no run column, a run begins
+    wherever the step falls back to its start. With no step either, each row is a separate model.
+    A log that begins where another with the same settings broke off resumes that run, unless `run`
+    names the column that keeps them apart. A half-written last line is left out, unless it lost
+    only a digit or two, and so looks whole.
+
+    A score is a fraction if no value exceeds 1, and otherwise a percentage. A loss, or a score
+    outside 0 to 100, is raw, and one "point" of it is 1% of its median size.
+
+    A folder is searched at any depth. Its rows gain the columns `file` (or `run` for a known tool),
+    `folder_1`, `folder_2`, …, `file_name`, `file_stem` (without the seed) and `file_part_1`, …, and
+    one for each setting in a path such as lr=0.1/ or in a file such as hparams.yaml. The scores of
+    WILDS and group_DRO are named SPLIT_METRIC, so id="id_val_acc_avg" picks another metric.
+
+    In idood's own results, a run is a numbered backbone, or else a method and a seed. Rows that
+    have seen OOD labels are not analysed.
 
     Args:
         source: A DataFrame, a recorded study's name, a table file, a folder of logs or tables, a
@@ -39,7 +56,7 @@ def read(source: Source | Sweep, **options: Unpack[ReadOptions]) -> Sweep:
         options: Any of the following.
 
             - `id`, `ood`: the column of each score, or the name of its rows or file where each
-              test set has its own. `ood` may be a list.
+              test set has its own, with any metric after a slash ("test/f1"). `ood` may be a list.
             - `ood_val`: the score on a separate OOD validation set.
             - `run`: the columns that together name a training run.
             - `step`: the column that orders a run's checkpoints.

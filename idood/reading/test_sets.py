@@ -106,7 +106,11 @@ def find_settings(design: Design, run: np.ndarray, key: list[str]) -> tuple[list
 
 
 def ask_about_test_sets(design: Design, sweep: Sweep, run: np.ndarray, naming: list[str]) -> None:
-    """Stop at a column of unknown role whose values may be different test sets."""
+    """Stop at a column of unknown role whose values may be different test sets.
+
+    Some test sets cannot be told from methods, and pass: unfamiliar values under a known name such
+    as `config`, and under an unknown name, values with similar scores or one unrelated run each.
+    """
     if "group" in design.options and not sweep.roles.group:
         return
     columns, kinds = design.columns, design.kinds

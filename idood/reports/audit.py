@@ -48,7 +48,37 @@ def audit(table: Source | Sweep, **options: Unpack[ReadOptions]) -> "Report":
 
 @dataclass(frozen=True, repr=False)
 class Report(BaseReport):
-    """What `idood.audit` found. Print it, or leave it as the last line of a notebook cell."""
+    """What `idood.audit` found. Print it, or leave it as the last line of a notebook cell.
+
+    The top level of `to_dict()` describes all rows against the first OOD score, and `panels` has
+    the same keys for each `ood` column and `group`.
+
+    - `recommendation`: the `rule`, its `checkpoint` and `row`, their `id` and `ood` scores, the
+      `ood_gain` and `id_cost` against the best ID model, and why other rules were `passed_over`.
+      `row` is a position in the input, from 0. `within_runs` has the mean gains in each run, and
+      `id_guidance`: whether selecting by ID "helps" or "misleads", against a random pick from the
+      better half by ID. At the top level, it is None if the panels are different test sets.
+    - `selection`, `controls`: for `across_runs` and `within_runs`, each rule's scores, `gain`,
+      intervals and `row`, and the first 1,000 `chosen` of its `n_chosen` tied checkpoints.
+      `random_pick_gain` is the gain of a random pick from the better half by ID. A choice across
+      runs has no interval, nor has a rule that differs from best ID in too few runs.
+    - `regret`: the oracle's gain. `majority_class`: the scores of predicting the commonest class.
+    - `tradeoff`, `explanation`, `obstacle`, `independent_unit`: the verdict, its evidence, why it
+      is inconclusive, and what counts as one sample. The top level repeats the verdict of the
+      group `verdict_from`, which is the first "yes", or else the first "inconclusive".
+    - `checks`: each check's `drop`, `interval` and `p`. `n_runs` counts settings where those are
+      its `scope`. `least_drop` is the smallest drop that counts, and "no" rules out `tolerance`.
+    - `n_ood_to_explain`, `oracle_noise`, `n_tied_with_best_id`: what test set noise can explain.
+      `oracle_noise` assumes that models err independently, so it is an upper estimate.
+    - `n_models`, `n_runs`, `run_lengths`, `n_set_aside`, `set_aside`: counts, the shortest and
+      longest run, and the first 1,000 failed models.
+    - `pearson`, `spearman`, `within_run_spearman`, `top_spearman`: correlations among all models,
+      in the average run, and in the top quarter by ID.
+    - `pattern`: "increasing", "decreasing", "rising then falling", "vertical", "low horizontal",
+      "no trend" or "too little evidence". Like `id_span` and `ood_span` (of the middle 90%),
+      `best_ood`, `probit_line`, `pareto_front` and `n_pareto`, it describes the pooled models.
+    - `views`: the headline keys again, for last epochs only and for the best ID models only.
+    """
 
     template: ClassVar[str] = "audit"
     findings: list[Findings]

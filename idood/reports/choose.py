@@ -65,6 +65,8 @@ def choose(
         position in the input, or its index in a DataFrame, and the next columns name and score it.
         The last ones are the points of OOD accuracy that the rule gained over the best ID model in
         our studies, with 95% intervals: on balanced classes, at its worst, and over a random pick.
+        The worst is over class shares from 10% to 90%. The heads' intervals are over backbones.
+        The probes share one backbone, so theirs are over seeds, and understate the uncertainty.
 
     Example:
         >>> import numpy as np

@@ -28,6 +28,10 @@ def compare(
     The front is the baseline's mean OOD score at each ID score. A method that only gives up ID
     score to gain OOD score moves along it.
 
+    Where a method's runs differ in a setting, such as the learning rate, its mean is over good and
+    bad values alike. Pass run=["method", "seed"] to select among those values too, or group="lr"
+    to compare at each. Seeds are removed from names, so by="file" finds erm in erm_seed0.csv.
+
     Args:
         table: A Sweep, or anything that `idood.read` takes.
         by: The column that names each row's method, or any other setting to compare.

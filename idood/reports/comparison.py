@@ -58,7 +58,33 @@ class Section:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(BaseReport):
-    """What `idood.compare` found. Print it, or leave it as the last line of a notebook cell."""
+    """What `idood.compare` found. Print it, or leave it as the last line of a notebook cell.
+
+    `to_dict()` has `by`, `baseline`, the `unit` that counts as a run, and an entry in `comparisons`
+    for each `method`, `group` and `ood_column`, with these keys:
+
+    - `headline`: whether the method is "better", "worse" or "unclear" under `id` and `ood`, with
+      `id_gain`, `gain` and their intervals.
+    - `answer`: its place against the front. `is_extrapolated` says that this rests on the selected
+      models and not on matching, and `answer_interval` is the stricter interval that it uses.
+    - `doubt`: why it is inconclusive: "too few runs", "wide interval", "ID noise", "borderline",
+      "test set luck" or "better on both".
+    - `gain`, `interval`: the OOD gain at matched ID score, and its 95% confidence interval.
+    - `share_outside`, `matched_id_range`: how much of the method is unmatched, and the ID scores
+      of the rest.
+    - `least_test_size`: the size of OOD test set that the answer needs.
+    - `loses_on_both`: whether, selected by ID score, it is lower ID and clearly lower OOD.
+    - `selection`: for each `rule`, both sides' scores, `id_gain`, `gain` and `interval`. The best
+      of more checkpoints is higher, so where one side's runs are longer, `equal_choice_gain` and
+      `equal_choice_interval` are for a rule that sees equally many of each.
+    - `paired`, `n_unpaired_runs`: whether runs were paired, and how many that left out.
+    - `n_runs`, `n_models`, `n_set_aside`: the method's counts. The baseline's are
+      `n_baseline_runs`, `n_baseline_models` and `n_baseline_set_aside`.
+
+    `across_test_sets` has an entry for each `rule` and `method`, with the headline's keys, `p`,
+    `interval_across_sets`, `n_ahead` and `n_test_sets`. Its `interval` is over runs, for these test
+    sets, and does not allow for their sampling noise.
+    """
 
     template: ClassVar[str] = "compare"
     by: str

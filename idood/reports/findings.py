@@ -1,7 +1,7 @@
 """What the audit finds in one panel. Each fact is computed when a report first asks for it.
 
-The audit's reference page explains them, under the keys of `to_dict`. Those keys are a stored
-format, so none may be taken away.
+`Report` explains them, under the keys of `to_dict`. Those keys are a stored format, so none may be
+taken away.
 """
 
 import math

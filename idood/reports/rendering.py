@@ -121,7 +121,12 @@ class BaseReport(ABC):
         """Every finding, as plain data that is valid JSON.
 
         Returns:
-            A dictionary with the keys that the reference lists. What cannot be computed is None.
+            A dictionary in `format_version` 1, whose findings are listed in the docstring of the
+            report's class. Scores are fractions unless they are raw. Gains, drops and correlations
+            count "better" as positive, and what cannot be computed is None.
+
+            `source`, `columns`, `units`, `lower_is_better`, `warnings`, `notes` and `left_out` say
+            how the table was read. For a run folder, `altered` says what was cut from its data.
 
         Example:
             >>> idood.audit("diabetes130").to_dict()["n_models"]
@@ -170,7 +175,8 @@ class BaseReport(ABC):
         """The tables, for a paper.
 
         Returns:
-            LaTeX for the packages booktabs and graphicx, with your own labels escaped.
+            LaTeX for the packages booktabs and graphicx, with your own labels escaped. Scripts
+            other than Latin and Greek need XeTeX or LuaTeX.
 
         Example:
             >>> "tabular" in idood.audit("diabetes130").to_latex()

@@ -134,7 +134,10 @@ def _training_sizes(printed: str, val_sizes: tuple[int, ...]) -> tuple[tuple[int
 
 
 def read_domainbed(folder: Path) -> list[Log]:
-    """DomainBed, and its forks SWAD and MIRO, score an `in` and an `out` part of each domain."""
+    """DomainBed, and its forks SWAD and MIRO, score an `in` and an `out` part of each domain.
+
+    SWAD does not log its averaged model in this file.
+    """
     path = folder / "results.jsonl"
     log = read_table(path)
     # In the forks, `test_envs` lists those of the whole sweep.
