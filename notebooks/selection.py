@@ -131,38 +131,28 @@ book.show_table(pd.DataFrame(correlations).T.rename_axis("Spearman"), "{:+z.2f}"
 # ## Selecting by ID accuracy picks a worse OOD model
 #
 # A hidden pattern matters if it changes which model we ship. On each backbone, we pick the
-# checkpoint that is best ID, and the one that is best on OOD validation data. To draw all backbones
-# together, we shift each one's heads so that its mean ERM head lies at the mean over backbones.
+# checkpoint that is best ID, and the one that is best on OOD validation data.
 
 # %%
-heads = models.query("network == @name")
-centres = heads.query("method == 'erm'").groupby("backbone")[plane].mean()
-offsets = (centres.mean() - centres).reindex(heads["backbone"]).to_numpy()
-aligned = 100 * (heads[plane] + offsets)
+heads = models.query("network == @name and backbone == @first.backbone.iloc[0]")
 
-
-def picks(column):
-    """On each backbone, the mean of the checkpoints that are best in `column`."""
-    is_best = heads[column] == heads.groupby("backbone")[column].transform("max")
-    return aligned[is_best].groupby(heads["backbone"]).mean()
-
-
-ax = book.panels(height=3.4)
-for method, colour in (("diverse", book.GREY), ("erm", book.RED)):
-    if len(rows := aligned[heads["method"] == method]):
-        book.cloud(ax, rows["id_acc"], rows["ood_acc"], colour, method)
-for column, marker, label in (
-    ("id_acc", "s", "best ID"),
-    ("ood_val_acc", "*", "best on OOD validation data"),
+ax = book.panels(height=3.2)
+for label, colour in (("diverse", book.GREY), ("ERM", book.RED)):
+    if len(rows := heads[heads["method"] == label.lower()]):
+        book.cloud(ax, 100 * rows["id_acc"], 100 * rows["ood_acc"], colour, f"{label} heads")
+for column, marker, size, label in (
+    ("id_acc", "s", 9, "best ID"),
+    ("ood_val_acc", "*", 15, "best on OOD validation data"),
 ):
-    ax.plot(*picks(column).mean(), marker, color="black", ms=9 + 5 * (marker == "*"), label=label)
+    if len(best := heads[heads[column] == heads[column].max()]):
+        ax.plot(*100 * best[plane].mean(), marker, color="black", ms=size, label=label)
 ax.set(xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
 book.label_marks(ax)
 book.show(ax, rests_on=about, name="finding")
 
 # %% [markdown] tags=["caption"]
-# **The best ID head lies at the bottom of a falling line.** The shaded regions hold 50% and 95% of
-# each method's heads, with the backbones aligned. The two marks are means over backbones.
+# **The best ID head lies at the bottom of a falling line.** This is the first backbone. The shaded
+# regions hold 50% and 95% of its diverse heads.
 
 # %% [markdown]
 # The square lies at the lower right end of the ERM heads, and the star far above it, among the

@@ -84,7 +84,7 @@ for ax, title in zip(axes, shown, strict=True):
     front = front[front["id_acc"] > -15]
     ax.plot(front["id_acc"], front["ood_acc"], "o-", ms=3, label="front")
     ax.plot(0, 0, "s", color=book.RED, label="ERM (α = 0)")
-    ax.set(title=textwrap.fill(title, 19), xlabel="change in ID accuracy (points)")
+    ax.set(title=textwrap.fill(title, 18), xlabel="change in ID accuracy (points)")
     ax.set(ylabel="OOD gain (points)", xlim=(-15, 2), xticks=[-10, -5, 0])
     ax.locator_params("y", nbins=5, integer=True)
 book.label_marks(ax)
@@ -98,9 +98,9 @@ book.show(axes, rests_on=[about_pacs, about, about_shortcut], name="fronts")
 
 # %% [markdown]
 # From sketches to photographs, the front rises straight up. Under the stain shift and for
-# paintings, it rises straight at first and then bends to the left. Under the reversed shortcut it
-# leans from the start. To put a number on that, we call a gain *free* if it costs under half a
-# point of ID accuracy.
+# paintings, it rises almost as straight, and bends left near its top. Under the reversed shortcut
+# it leans over most of its height. To put a number on that, we call a gain *free* if it costs under
+# half a point of ID accuracy.
 
 
 # %%
