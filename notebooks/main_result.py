@@ -190,9 +190,11 @@ book.show(axes, rests_on=about, number=8)
 # panel has its own axes.
 
 # %%
-if table["ood_val_acc"].notna().any():
+if "ood_val_acc" in table:
     axes = draw_backbones(backbones, "ood_val_acc", columns=5, height=1.6)
     book.show(axes, rests_on=about, number=9)
+else:
+    book.say("Your run has no OOD validation set, which Figure 9 and the first test need.")
 
 # %% [markdown] tags=["caption"]
 # **Figure 9. The clouds keep their shapes on other slides.** This is Figure 8 with the OOD
