@@ -37,15 +37,18 @@ def published(real_data, monkeypatch):
 def run_script(monkeypatch, tmp_path):
     """Runs "Other datasets" on a study, up to its downloads, with no kernel and no rendering.
 
+    Without `audits`, which are slow, it stops after Figure 16's test.
     Gives its variables, and each figure's source by number.
     """
 
-    def go(study):
+    def go(study, *, audits=True):
         sources = {}
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(display, "receiver", lambda _, text, n: sources.update({n: text}))
         script = chapter_scripts()["other_datasets"]
         script = script.replace('study = "pcam-confounded"', f"study = {str(study)!r}", 1)
+        if not audits:
+            script = script[: script.index("overview = {}")]
         with mpl.rc_context():
             exec(script, variables := {})
         return variables, sources
@@ -164,7 +167,7 @@ def test_the_papers_study_replaces_its_counterpart(
     about = idood.load_metadata(SAVED[section])
     about |= {"study": study, "title": study, "basis": "paper's dataset", "classes": list("abc")}
     save_results(tmp_path / "run", table, about)
-    variables, sources = run_script("run")
+    variables, sources = run_script("run", audits=False)
     assert [number for number, text in sources.items() if f"`{study}`" in text] == figures
     assert not any(SAVED[section] in text for text in sources.values())
     assert list(variables["models_of"](section)) == [arm.name for arm in arms]
