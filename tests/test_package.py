@@ -115,7 +115,7 @@ def elsewhere(tmp_path_factory):
             [python, *arguments], cwd=folder, env=variables, capture_output=True, text=True
         )
         assert done.returncode == status, done.stdout + done.stderr
-        return done.stderr if status else done.stdout
+        return done.stdout + done.stderr if status else done.stdout
 
     skipped = shutil.ignore_patterns(
         ".*", "book", "build", "runs", "tests", "*.egg-info", "__pycache__"
@@ -130,7 +130,7 @@ def elsewhere(tmp_path_factory):
             ["git", *command.split()], cwd=folder / "source", check=True, capture_output=True
         )
     oldest = [name.replace(">=", "==") for name in PROJECT["project"]["dependencies"]]
-    run("-m", "pip", "install", "--no-compile", *oldest)
+    run("-m", "pip", "install", "--no-compile", "ipython", *oldest)
     run("-m", "pip", "wheel", "--no-deps", "./source")
     run.folder = folder
     return run
@@ -139,7 +139,8 @@ def elsewhere(tmp_path_factory):
 def install(elsewhere, source, status=0):
     cell = execute.read_source("theory").cells[0].source.splitlines()
     cell = [f"source = {source!r}" if line.startswith("source =") else line for line in cell]
-    return elsewhere("-c", "\n".join([*cell, "import idood"]), status=status)
+    (elsewhere.folder / "cell.ipy").write_text("\n".join([*cell, "import idood"]))
+    return elsewhere("-m", "IPython", "--HistoryManager.enabled=False", "cell.ipy", status=status)
 
 
 @pytest.mark.parametrize("route", ["git", "wheel"])
@@ -148,7 +149,9 @@ def test_the_install_cell_adds_idood_and_changes_nothing_else(elsewhere, route):
     before = set(elsewhere("-m", "pip", "freeze").splitlines())
     assert "Set `source`" in install(elsewhere, "", status=1)
     (wheel,) = elsewhere.folder.glob("*.whl")
-    install(elsewhere, wheel.name if route == "wheel" else (elsewhere.folder / "source").as_uri())
+    install(
+        elsewhere, wheel.name if route == "wheel" else f"file://localhost{elsewhere.folder}/source"
+    )
     (change,) = before ^ set(elsewhere("-m", "pip", "freeze").splitlines())
     assert change.startswith("idood")
     install(elsewhere, "absent.whl")  # It is there now, so pip is not asked.
@@ -165,7 +168,7 @@ def test_the_core_draws_and_audits_and_names_missing_extras(elsewhere):
         assert path.read_bytes().startswith(b"%PDF")
         assert len(Image.open(path.with_suffix(".png")).getcolors(2**24)) > 100
     captions = (elsewhere.folder / "figures/captions.md").read_text("utf-8").splitlines()
-    assert len(captions) > 25 and all("Rests on" in line for line in captions)
+    assert len(captions) > 25 and all("Source: " in line and "**" in line[:30] for line in captions)
 
     table = simulate_sweep("within runs")
     table.to_excel(elsewhere.folder / "runs.xlsx", index=False)

@@ -8,7 +8,6 @@ from scipy import stats
 from idood.analysis.estimate import Estimate
 from idood.analysis.gains import costs_of_choosing_by_id
 from idood.analysis.threshold import explained_by_threshold, share_called_positive
-from idood.companion.verdicts import judge_trade_off
 
 
 def models(ood_of, seed=0, units=10):
@@ -31,27 +30,21 @@ def test_the_shuffled_cost_is_the_mean_over_real_shuffles():
 def test_with_no_relation_there_is_always_a_cost_and_seldom_a_trade_off():
     costs = [costs_of_choosing_by_id(models(lambda q: 0.6 + 0 * q, n), "seed") for n in range(100)]
     assert min(Estimate.of(cost["cost"]).low for cost in costs) > 0
-    assert sum(judge_trade_off("", cost).verdict == "agrees" for cost in costs) <= 6
+    assert sum(Estimate.of(cost["lead_over_better_half"]).high < 0 for cost in costs) <= 6
 
 
 @pytest.mark.parametrize(
-    ("ood_of", "if_expected", "if_not"),
+    ("ood_of", "sign"),
     [
-        (lambda q: 0.8 - 0.3 * q, "agrees", "differs"),
-        (lambda q: 0.8 - 0.8 * abs(q - 0.8) * np.where(q > 0.8, 1.6, 1), "agrees", "differs"),
-        (lambda q: 0.4 + 0.3 * q, "differs", "agrees"),
+        (lambda q: 0.8 - 0.3 * q, -1),
+        (lambda q: 0.8 - 0.8 * abs(q - 0.8) * np.where(q > 0.8, 1.6, 1), -1),
+        (lambda q: 0.4 + 0.3 * q, 1),
     ],
     ids=["falling", "falling only at the top", "rising"],
 )
-def test_verdicts_on_a_trade_off(ood_of, if_expected, if_not):
+def test_the_lead_over_the_better_half_has_the_sign_of_the_top_of_the_line(ood_of, sign):
     cost = costs_of_choosing_by_id(models(ood_of), "seed")
-    assert judge_trade_off("", cost).verdict == if_expected
-    assert judge_trade_off("", cost, expected=False).verdict == if_not
-
-
-def test_one_unit_gives_no_verdict():
-    cost = costs_of_choosing_by_id(models(lambda q: 0.8 - 0.3 * q, units=1), "seed")
-    assert judge_trade_off("", cost).verdict == "inconclusive"
+    assert Estimate.of(sign * cost["lead_over_better_half"]).low > 1
 
 
 @pytest.mark.parametrize(("thresholds", "separations", "share"), [(0.5, 0, 1), (0, 0.3, 0)])

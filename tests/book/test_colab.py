@@ -19,9 +19,10 @@ def test_first_cell_form_fields_and_runtime(name):
     notebook = nbformat.read(path := execute.NOTEBOOKS / f"{name}.ipynb", 4)
     assert notebook.cells[0].metadata["tags"] == ["install"]
     parameters = papermill.inspect_notebook(path)
-    assert parameters or name == "published"  # It only reads other people's tables.
-    assert all("@param" in one["help"] for one in parameters.values())
-    assert (notebook.metadata.get("accelerator") == "GPU") == ("n_seeds" in parameters)
+    assert parameters and all("@param" in field["help"] for field in parameters.values())
+    if "study" in parameters:
+        assert list(parameters) == ["study", "scale", "train", "storage", "settings"]
+        assert notebook.metadata["accelerator"] == "GPU"
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,9 @@ def test_killed_midway_and_started_again_on_a_wiped_disk(hosts, tmp_path, monkey
         )
         notebook.cells.insert(1, nbformat.v4.new_code_cell(code))
         form = {"study": "camelyon17", "scale": "colab", "train": True, "storage": str(storage)}
-        return execute.execute(notebook, cwd=content / "work", parameters=form | SETTINGS)
+        return execute.execute(
+            notebook, cwd=content / "work", parameters=form | {"settings": SETTINGS}
+        )
 
     def events(kind):
         return [one[1] for one in map(json.loads, log.read_text().splitlines()) if one[0] == kind]
@@ -88,8 +90,8 @@ def test_killed_midway_and_started_again_on_a_wiped_disk(hosts, tmp_path, monkey
 
     outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
     texts = [output.get("data", {}).get("text/markdown", "") for output in outputs]
-    captions = [text for text in texts if text.startswith("**Figure")]
-    assert len(captions) == 4 and all("NOT the published WILDS" in one for one in captions)
+    captions = [text for text in texts if "`camelyon17` at scale `colab`" in text]
+    assert len(captions) == 4 and all("NOT the published WILDS" in text for text in captions)
     epochs = pd.Series(events("epoch")).value_counts()
     assert list(epochs[epochs > 1].index) == ["backbone-1 erm heads-0.pt 1"]
     assert len(events("drive")) == len(set(events("drive")))  # Nothing went to the Trash.

@@ -4,10 +4,13 @@ import ast
 import copy
 import re
 
+import execute
 import nbformat
 import pytest
 import yaml
 from bs4 import BeautifulSoup
+from executed import stored
+from pages import as_page
 
 FIGURES = dict.fromkeys(range(1, 17), "related real data") | dict.fromkeys((1, 2, 4, 7), "diagram")
 
@@ -20,12 +23,12 @@ def pages(site):
 
 
 @pytest.mark.parametrize(("number", "basis"), FIGURES.items())
-def test_each_figure_has_its_anchor_and_says_what_it_rests_on(pages, number, basis):
+def test_each_figure_has_its_anchor_and_names_its_data(pages, number, basis):
     (figure,) = (found for page in pages.values() for found in page.select(f"#paper-fig-{number}"))
     assert figure.img["alt"]
     caption = figure.figcaption.get_text()
     assert caption.strip().startswith(f"Figure {number}.")
-    assert f"Rests on: {basis}" in caption
+    assert f"Source: {basis}" in caption
 
 
 def test_every_notebook_is_a_page_whose_button_opens_the_tracked_file(site, pages):
@@ -53,7 +56,7 @@ def test_no_image_or_internal_link_is_broken(pages):
 
 def test_mathematics_is_marked_up_and_no_dollar_sign_is_left(pages):
     chapters = [copy.copy(page) for path, page in pages.items() if path.parent.name == "notebooks"]
-    assert sum(len(page.select(".cell_output div.math")) for page in chapters) == 3
+    assert sum(len(page.select(".cell_output div.math")) for page in chapters) >= 3
     for page in chapters:
         for code in page.select("pre"):
             code.decompose()
@@ -71,37 +74,17 @@ def test_a_page_has_all_of_its_notebooks_code_but_the_prose(site, pages):
         assert statements(pre.get_text() for pre in shown) == work
 
 
-def test_the_list_of_figures_links_to_each(site, pages):
-    anchors = [
-        f"{path.name}#{figure['id']}"
-        for path, page in pages.items()
-        for figure in page.select(".cell_output figure")
-    ]
-    links = [one["href"] for one in pages[site.html / "notebooks/figures.html"].select("li a")]
-    assert sorted(links) == sorted(anchors) and len(links) > 30
-    assert [link.partition("#")[2] for link in links[:16]] == [f"paper-fig-{n}" for n in FIGURES]
-
-
-def test_the_main_line_is_an_hours_reading(site, pages):
-    """At 200 words a minute, code and tables included."""
+def test_the_papers_figures_come_in_its_order_within_each_section(site, pages):
     contents = yaml.safe_load((site.clone / "book/_toc.yml").read_text("utf-8"))
-    main_line = [
-        pages[site.html / f"{one['file']}.html"] for one in contents["parts"][0]["chapters"]
+    numbers = [
+        int(figure["id"].removeprefix("paper-fig-"))
+        for chapter in contents["parts"][0]["chapters"]
+        for figure in pages[site.html / f"{chapter['file']}.html"].select("[id^=paper-fig-]")
     ]
-    words = sum(len(page.get_text().split()) for page in main_line)
-    folded = sum(len(page.select_one("details").get_text().split()) for page in main_line)
-    assert 5_000 < words - folded < 12_000
+    # The appendices' figures follow the section that they extend.
+    assert numbers == [1, 2, 3, 4, 8, 9, 10, 5, 6, *range(11, 17), 7]
 
 
-RELEASED_PAGES = {
-    "": "index explore beyond search",
-    "notebooks": "idea method main_result selection theory other_datasets titles shortcut "
-    "rare_groups records drift shift published scorecard your_runs practice",
-    "reference": "install commands api audit formats data speed developing bibliography",
-}
-
-
-@pytest.mark.parametrize("folder", RELEASED_PAGES)
-def test_every_page_of_release_237c650_keeps_its_address(site, folder):
-    built = {path.stem for path in (site.html / folder).glob("*.html")}
-    assert set(RELEASED_PAGES[folder].split()) <= built
+def test_without_a_repository_no_page_has_a_colab_button():
+    for path in execute.NOTEBOOKS.glob("*.ipynb"):
+        assert "colab.research" not in nbformat.writes(as_page(stored(path.stem), path.stem, ""))

@@ -1,8 +1,6 @@
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import install_cell
 import pytest
 
 from idood import companion as book
@@ -34,19 +32,22 @@ def test_colab_warns_of_a_run_that_a_disconnect_would_lose(monkeypatch, capsys):
     assert "not on Drive" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("suffix", ["", " (1)"])
-def test_a_wheel_that_colab_renamed_is_installed_under_its_own_name(suffix, tmp_path, monkeypatch):
-    stem, commands = "idood-0.1.0-py3-none-any", []
-    files = SimpleNamespace(upload=lambda: {f"{stem}{suffix}.whl": b"the latest upload"})
-    monkeypatch.chdir(tmp_path)
-    for module in ("google.colab", "google.colab.files"):
-        monkeypatch.setitem(sys.modules, module, files)
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    success = SimpleNamespace(returncode=0)
-    monkeypatch.setattr("subprocess.run", lambda words, **_: commands.append(words) or success)
-    exec(install_cell.with_install_cell("", ""), {})
-    assert commands[0][-1] == f"{stem}.whl"
-    assert Path(f"{stem}.whl").read_bytes() == b"the latest upload"
+def test_a_misspelt_setting_is_refused_and_a_notebooks_other_variables_are_not():
+    with pytest.raises(InputError, match="no setting 'epoch'.*epochs"):
+        book.load_study("diabetes130", {}, epoch=3)
+    assert len(book.load_study("diabetes130", {"epoch": 3, "scale": "book"})[0]) == 300
+
+
+def test_a_chapter_refuses_a_study_without_its_methods():
+    with pytest.raises(InputError, match="needs the method 'diverse'"):
+        book.load_study("diabetes130", needs=["erm", "diverse"])
+
+
+def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda content, **_: shown.append(content))
+    book.show_design(book.load_study("pacs")[1])
+    assert "10 epochs; 5 seeds" in shown[1]["text/plain"]
 
 
 def test_an_interval_is_cut_off_at_its_limits():

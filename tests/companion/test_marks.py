@@ -1,51 +1,36 @@
-import itertools
-
 import matplotlib as mpl
 import numpy as np
-import pandas as pd
 import pytest
 import seaborn as sns
-from matplotlib.text import Text
+from matplotlib.path import Path
 
-import idood
 from idood import companion as book
 
 
 @pytest.fixture
-def ax():
+def axes():
     with mpl.rc_context():
-        yield book.panels()
+        yield book.panels(2)
 
 
-def labels(ax):
-    return {text.get_text(): text for text in ax.texts if text.get_text()}
+def test_a_clouds_outlines_hold_the_stated_shares_of_the_points(axes):
+    points = np.random.default_rng(0).multivariate_normal([80, 60], [[1, -2], [-2, 9]], 6000)
+    book.cloud(axes[0], *points.T, book.GREY)
+    inside = [Path(patch.get_xy()).contains_points(points).mean() for patch in axes[0].patches]
+    assert [share for share in inside if share > 0.01] == pytest.approx([0.95, 0.5], abs=0.02)
 
 
-@pytest.mark.parametrize("draw", [sns.lineplot, sns.scatterplot])
-@pytest.mark.parametrize("seed", range(3))
-def test_each_label_points_at_its_own_marks_and_covers_no_other_label(ax, draw, seed):
-    heights = np.random.default_rng(seed).random(6)
-    rows = pd.DataFrame(itertools.product(range(5), heights), columns=["x", "y"])
-    draw(rows, x="x", y="y", hue=rows["y"].map("at {:.3f}".format), ax=ax)
-    book.label_marks(ax)
-    assert ax.get_legend() is None and len(labels(ax)) == 6
-    ax.figure.draw_without_rendering()
-    boxes = [Text.get_window_extent(text) for text in labels(ax).values()]
-    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
-    for words, text in labels(ax).items():
-        assert words == f"at {text.xy[1]:.3f}"
+@pytest.mark.parametrize("points", [np.eye(2), np.ones((300, 2)), np.c_[:300, :300]])
+def test_points_without_a_density_are_drawn_as_dots(axes, points):
+    book.cloud(axes[0], *points.T, book.GREY)
+    np.testing.assert_array_equal(axes[0].collections[0].get_offsets(), points)
 
 
-def test_methods_get_their_names_and_hollow_marks_a_legend(ax):
-    rows = idood.load_results("diabetes130").replace({"mildly-balanced": "mine"})
-    book.label_marks(idood.plot(rows, chosen=True, ax=ax))
-    assert set(labels(ax)) == {"ERM", "class balancing", "mine"}
-    assert [text.get_text() for text in ax.figure.legends[0].texts] == ["best ID", "best OOD"]
-
-
-def test_an_arrow_ends_each_line_but_a_baseline(ax):
-    ax.plot([3, 1, 2], [0, 5, 4])
-    ax.axhline(1)
-    book.add_arrows(ax)
-    assert [(arrow.xyann, arrow.xy) for arrow in ax.texts] == [((1, 5), (2, 4))]
+def test_one_legend_names_each_series_of_every_panel_once(axes):
+    axes[0].plot([0, 1], label="erm")
+    axes[0].axhline(0)
+    sns.lineplot(x=[0, 1] * 2, y=range(4), hue=["erm", "erm", "mine", "mine"], ax=axes[1])
+    book.label_marks(axes[0])
+    (legend,) = axes[0].figure.legends
+    assert [text.get_text() for text in legend.texts] == ["ERM", "mine"]
+    assert axes[1].get_legend() is None
