@@ -1,4 +1,4 @@
-"""The chapters on the stain shift: what they compute, on our saved results and on a reader's run."""
+"""The chapters on the stain shift, on our saved results and on a reader's own run."""
 
 import shutil
 
