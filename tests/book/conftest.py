@@ -1,14 +1,19 @@
+import functools
+import http.server
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import execute
 import nbformat
 import pytest
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,3 +67,34 @@ def site(tmp_path_factory):
         html / path.relative_to(clone / "book").with_suffix(".html") for path in sorted(sources)
     ]
     return SimpleNamespace(clone=clone, html=html, pages=pages)
+
+
+@pytest.fixture(scope="session")
+def visit(site):
+    """Opens a page. Any console error, or any request to another host, fails the tests."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site.html)
+    program, errors = shutil.which("chromium") or shutil.which("google-chrome"), []
+    with (
+        http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd,
+        sync_playwright() as playwright,
+    ):
+        threading.Thread(target=httpd.serve_forever, daemon=True).start()
+        page = playwright.chromium.launch(executable_path=program).new_page()
+        page.on(
+            "console",
+            lambda note: note.type == "error" and errors.append((note.text, note.location)),
+        )
+        page.on("pageerror", lambda error: errors.append((str(error), page.url)))
+        page.route("**/favicon.ico", lambda route: route.fulfill(status=204))
+        page.route(re.compile(r"^http(?!://127\.0\.0\.1)"), lambda route: route.abort())
+
+        def go(name, width=390):
+            page.set_viewport_size({"width": width, "height": 844})
+            page.goto(f"http://127.0.0.1:{httpd.server_port}/{name}")
+            page.evaluate("window.MathJax?.startup?.promise")
+            assert errors == []
+            return page
+
+        yield go
+        httpd.shutdown()
+    assert errors == []
