@@ -105,7 +105,8 @@ chosen = heads.loc[runs["ood_val_acc"].idxmax()].set_index(unit)["ood_acc"]
 ranges = {"ID from": low["id_acc"], "ID to": high["id_acc"]}
 ranges |= {"OOD from": low["ood_acc"], "OOD to": high["ood_acc"], "OOD, selected": chosen}
 ranges = pd.DataFrame(ranges).groupby(["network", "loss"]).mean()
-book.show_table(ranges.reindex(losses.values(), level="loss"), "{:.1f}")
+ranges = ranges.reindex(losses.values(), level="loss")
+book.show_table(ranges.rename_axis(["middle 96% on", "loss"]), "{:.1f}")
 
 # %% [markdown]
 # The signed loss at its largest weight is the only one to give the wide range of ID accuracies for
@@ -115,7 +116,7 @@ book.show_table(ranges.reindex(losses.values(), level="loss"), "{:.1f}")
 # ## The loss makes heads differ, and more so OOD
 #
 # The paper gives λ and the number of heads, but no learning rate or batch size. We change one
-# setting at a time from our default: the squared loss, λ = 10, a rate of 0.001 and batches of 32.
+# setting at a time from the main result's, which we call the default.
 # We also try two other measures of similarity. *Cosine* normalises the gradients first.
 # *Difference* takes the gradient of the difference between a head's two logits. That closes a
 # loophole, since adding one vector to the weights of both classes changes the squared loss, and
@@ -138,6 +139,11 @@ def by_setting(rows, column):
 last = diverse[diverse["epoch"] == diverse["epoch"].max()]
 cosine = by_setting(last, "cosine_with_others")
 inside, outside = (100 * by_setting(last, f"{split}_disagreement") for split in ("id", "ood"))
+default = diverse.query("setting == 'default'").iloc[0]
+book.say(
+    f"The default is the {default['similarity']} loss with λ = {default['diversity_weight']:g}, a "
+    f"learning rate of {default['learning_rate']:g} and batches of {default['batch_size']:g}."
+)
 differences = {
     "mean cosine": cosine.mean(),
     "disagree ID (%)": inside.apply(lambda shares: f"{book.interval(shares, (0, 100)):.0f}"),

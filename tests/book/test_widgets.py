@@ -15,7 +15,7 @@ EXPLORER, SLIDERS = "notebooks/selection.html", "notebooks/theory.html"
 
 
 def signed(value):
-    return f"{value:+.2f}".replace("-", "−")
+    return f"{value:+z.2f}".replace("-", "−")
 
 
 def assert_shows(page, rows, unit, columns=("id_acc", "ood_acc")):
@@ -70,7 +70,7 @@ def test_with_one_backbone_it_correlates_within_seeds_as_the_chapter_does(visit)
         for model, rows in table.groupby("backbone"):
             page.select_option("[name=backbone]", model)
             mean = assert_shows(page, rows, "seed")
-            assert re.search(rf"{model} .* {re.escape(f'{mean:+.2f}')} \(", "\n".join(chapter))
+            assert re.search(rf"{model} .* {re.escape(f'{mean:+z.2f}')} \(", "\n".join(chapter))
 
     page.select_option("[name=study]", "pcam-drift")
     rows = idood.load_results("pcam-drift").query("not method.str.startswith('label-shift')")

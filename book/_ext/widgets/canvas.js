@@ -1,6 +1,4 @@
-// Axes on a canvas, and numbers as the book prints them.
-
-const withMinus = (text) => String(text).replace("-", "−");
+// Axes on a canvas.
 
 function roundTicks({ low, high }) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 6));
@@ -31,9 +29,9 @@ function drawAxes(canvas, xAxis, yAxis) {
 
   Object.assign(pen, { fillStyle: "#222222", font: "13px sans-serif", textBaseline: "middle" });
   pen.textAlign = "right";
-  for (const value of roundTicks(yAxis)) pen.fillText(withMinus(value), left - 6, y(value));
+  for (const value of roundTicks(yAxis)) pen.fillText(value, left - 6, y(value));
   pen.textAlign = "center";
-  for (const value of roundTicks(xAxis)) pen.fillText(withMinus(value), x(value), bottom + 12);
+  for (const value of roundTicks(xAxis)) pen.fillText(value, x(value), bottom + 12);
   pen.fillText(xAxis.title, (left + right) / 2, height - 12, right - left);
   pen.rotate(-Math.PI / 2);
   pen.fillText(yAxis.title, -(top + bottom) / 2, 12, bottom - top);

@@ -74,7 +74,9 @@
     const counted = `${shown.length.toLocaleString("en")} of ${total.toLocaleString("en")} models`;
     if (!shown.length) return `${counted}. Choose a method to draw.`;
     const signed = (value) =>
-      Number.isFinite(value) ? withMinus(`${value < 0 ? "" : "+"}${value.toFixed(2)}`) : "undefined";
+      Number.isFinite(value)
+        ? `${value <= -0.005 ? "−" : "+"}${Math.abs(value).toFixed(2)}`
+        : "undefined";
     const { mean, count } = spearmanWithin(shown, unit);
     const over = count ? ` (the mean over ${count})` : "";
     return (
