@@ -27,8 +27,8 @@ def write_files(app: Sphinx) -> None:
     titles = {}
     for key, title, study in studies():
         titles[key] = title
-        script = f'LOADED["{key}"] = {json.dumps(study, separators=(",", ":"), allow_nan=False)};\n'
-        (folder / f"studies/{key}.js").write_text(script, "utf-8")
+        text = f'LOADED["{key}"] = {json.dumps(study, separators=(",", ":"), allow_nan=False)};\n'
+        (folder / f"studies/{key}.js").write_text(text, "utf-8")
     catalogue = f"const TITLES = {json.dumps(titles)};\nconst METHODS = {json.dumps(METHODS)};\n"
     (folder / "catalogue.js").write_text(catalogue, "utf-8")
 
