@@ -177,7 +177,8 @@ if len(about["classes"]) == 2:
 # put the threshold. Their *mean* is ahead of ERM's on the fresh DenseNets, level with it on the
 # pilots, and behind it on the ResNets. So the method offers a wider choice, and is no remedy by
 # itself. Our loss squares each product of gradients, because the paper's Eq. 1 has no minimum; [an
-# appendix](gradient.ipynb) compares the two.
+# appendix](gradient.ipynb) compares the two, and finds that the lead shrinks with fewer seeds and
+# vanishes under slower training.
 #
 # ## The falling line recurs on every fresh backbone, and on other slides
 

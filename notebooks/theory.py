@@ -352,5 +352,5 @@ book.show(ax, rests_on="simulation")
 # Linear regression and one spurious feature are enough. The feature always lowers the ID risk, and
 # raises the OOD risk exactly when $u + \mu^2 > s^2 + 2v$. Dropping it is never the best remedy,
 # since the front offers better models, and its first gains cost almost nothing ID. [An
-# appendix](proof.ipynb) extends the threshold to many features and to classification, and [a later
-# chapter](front.ipynb) measures the front on real features.
+# appendix](proof.ipynb) extends the threshold to many features and to classification, and [the next
+# chapter](shift.ipynb) measures the front on real features.

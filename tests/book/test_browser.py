@@ -33,47 +33,47 @@ def test_on_a_desktop_no_table_formula_or_code_is_cut_off(site, visit):
 def test_a_phone_has_a_menu_and_a_table_of_contents(visit):
     page = visit("notebooks/main_result.html")
     page.locator(".secondary-toggle:visible").click()
-    page.locator("dialog[open]").get_by_role("link", name="The recipe").click()
-    expect(page.get_by_role("heading", name="The recipe")).to_be_in_viewport()
+    page.locator("dialog[open]").get_by_role("link", name="The experiment").click()
+    expect(page.get_by_role("heading", name="The experiment")).to_be_in_viewport()
     page = visit("notebooks/idea.html")
     page.locator(".primary-toggle:visible").click()
-    page.locator("dialog[open]").get_by_role("link", name="How studies miss it").click()
-    expect(page.locator("article h1")).to_contain_text("How studies miss it")
+    page.locator("dialog[open]").get_by_role("link", name="Why earlier studies missed it").click()
+    expect(page.locator("article h1")).to_contain_text("Why earlier studies missed it")
 
 
-def test_the_scorecard_fits_a_screen_and_leads_to_each_figure(visit):
-    page = visit("notebooks/scorecard.html", width=1300)
-    top, bottom = (page.locator(f"article {one}").last.bounding_box() for one in ("img", "table"))
-    assert bottom["y"] + bottom["height"] - top["y"] < 844
+def test_the_overview_leads_to_each_figure(visit):
+    page = visit("index.html", width=1300)
     for number in range(1, 17):
         page.get_by_role("link", name=f"Figure {number}", exact=True).click()
         expect(page.locator(f"#paper-fig-{number} img")).to_be_in_viewport()
         page.go_back()
 
 
-def test_a_phone_draws_nine_point_text_ten_pixels_high(visit):
-    images = visit("notebooks/main_result.html").locator("article figure img")
-    for shown, pixels in images.evaluate_all("all => all.map(i => [i.width, i.naturalWidth])"):
-        assert 9 / 72 * 200 * shown / pixels >= 10  # Figures have 200 pixels an inch.
+def test_on_a_phone_a_figure_fills_the_screen_and_opens_at_full_size(visit):
+    image = visit("notebooks/main_result.html").locator("#paper-fig-3 img")
+    assert image.bounding_box()["width"] == 390
+    assert image.evaluate("image => image.parentElement.href === image.src")
 
 
 def test_a_downloaded_notebook_runs_in_an_empty_folder(visit, tmp_path):
-    page = visit("notebooks/selection.html", width=1300)
+    page = visit("notebooks/stain.html", width=1300)
     page.locator(".dropdown-download-buttons button").first.click()
     with page.expect_download() as download:
         page.locator(".btn-download-source-button").click()
     notebook = nbformat.read(download.value.path(), 4)
     assert notebook.cells[0].metadata["tags"] == ["install"]
     executed = execute.execute(notebook, cwd=tmp_path, parameters={"scale": "colab"})
-    assert "These are at scale `book`" in nbformat.writes(executed)
+    assert "These results are at scale `book`" in nbformat.writes(executed)
 
 
 def test_search_finds_words_and_figure_numbers_and_quotes_no_code(visit):
     results = visit("search.html?q=diverse").locator("#search-results")
-    expect(
-        results.locator("li", has_text="Many different classifiers").locator("p")
-    ).to_be_visible()
+    expect(results.locator("li", has_text="The diversity loss").locator("p").first).to_be_visible()
     expect(results).to_contain_text("Search finished")
     assert not re.search(r"book\.|import |@param| = \S+\[", results.inner_text())
     first = visit("search.html?q=Figure+12").locator("#search-results li a").first
-    expect(first).to_have_attribute("href", re.compile("shortcut.html.*#paper-fig-12"))
+    expect(first).to_have_attribute("href", re.compile("other_datasets.html.*#paper-fig-12"))
+    for column in ("ood_val_acc", "id_auroc", "ood_worst_acc"):
+        expect(visit(f"search.html?q={column}").locator("#search-results")).to_contain_text(
+            "Stored formats"
+        )
