@@ -167,10 +167,9 @@ spread = {
 }
 book.show_effects(pd.DataFrame(spread).rename_axis(columns="points"), spec="z.1f")
 if len(about["classes"]) == 2:
-    share = book.threshold_share(table.query("method == 'diverse'"), about, "backbone")
-    book.say(
-        f"The threshold explains {book.interval(share, (0, 1)):.0%} of the diverse heads' OOD variance."
-    )
+    shares = book.threshold_share(table.query("method == 'diverse'"), about, "backbone")
+    share = book.interval(shares, limits=(0, 1))
+    book.say(f"The threshold explains {share:.0%} of the diverse heads' OOD variance.")
 
 # %% [markdown]
 # The diverse heads vary two to three times as much OOD as ERM heads do, and mostly in where they
