@@ -1,38 +1,27 @@
 # %% tags=["install"]
-# @title Install idood from its git URL or a wheel, if it is missing
 source = ""  # @param {type: "string"}
 import importlib.util
-import pathlib
-import subprocess
-import sys
 
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
-    if not source and "google.colab" in sys.modules:
-        ((name, content),) = importlib.import_module("google.colab.files").upload().items()
-        # Colab saves a second upload as "NAME (1).whl", which pip refuses.
-        source = name.removesuffix(".whl").partition(" (")[0] + ".whl"
-        pathlib.Path(source).write_bytes(content)
-    assert source, "Set `source` to idood's git URL or wheel, and run this cell again."
-    url = source.removeprefix("git+").replace(":///", "://localhost/")
-    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{url}"
-    pip = subprocess.run([sys.executable, "-m", "pip", "install", package], capture_output=True)
-    assert pip.returncode == 0, pip.stderr.decode()
+    assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
+    package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
+    # %pip install --quiet "{package}"
 
 # %% [markdown]
-# # The lab: run it yourself
+# # The lab
 #
-# **What happens to real classifiers when you change λ, the learning rate or the shift?**
+# **What happens to the trade-off when you change λ, the learning rate or the shift?**
 #
-# This chapter runs [the main experiment](main_result.ipynb) live, in a few minutes on a CPU. To
-# save hours, its backbone is a ResNet-18 that was trained on everyday photographs. It downloads
-# 120 MB of patches and 47 MB of weights. To run it, use the download button at the top of this
-# page, and open the file in Jupyter or [Colab](../book/reference/colab.md#running-a-chapter). Its
-# first cell installs idood.
+# This chapter reruns [the experiment](main_result.ipynb) of the paper's Section 3 live, so that you
+# can predict the effect of a change and then try it. To save hours of training, the backbone is a
+# frozen ResNet-18 that was trained on ImageNet. The notebook takes a few minutes on a CPU, and
+# downloads 120 MB of patches and 47 MB of weights. Open it in Jupyter or
+# [Colab](../book/reference/colab.md), where its first cell installs idood.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
 import numpy as np
-import seaborn as sns
+import pandas as pd
 import timm
 import torch
 from tqdm import tqdm
@@ -42,151 +31,221 @@ from idood import companion as book
 from idood import examples
 
 # %% [markdown]
-# ## 1. Look at the patches
-
-# %%
-n_patches = 16_000
-patches = examples.patches().query("stain != 'unclear'")
-patches = patches.sample(n_patches, random_state=0, ignore_index=True)
-
-axes = book.panels(2, columns=1, height=0.9)
-for ax, (stain, rows) in zip(axes, patches.groupby("stain"), strict=True):
-    ax.imshow(np.hstack([plt.imread(file) for file in rows["file"][:6]]))
-    ax.set(ylabel=stain, xticks=[], yticks=[])
-book.show(
-    axes,
-    "Six patches of each [stain](tissue.ipynb).",
-    alt="A row of pink microscope patches, and a row of purple ones.",
-    rests_on="related real data",
-    source="PatchCamelyon, by Veeling et al.",
-    holds_data=True,
-)
-
-# %% [markdown]
-# ## 2. Turn them into features
+# ## The features are computed only once
 #
-# This is the slow step, and you need it only once.
+# We pass a sample of the [pink and purple patches](tissue.ipynb) through the backbone. This is the
+# slow step. Every experiment after it takes seconds.
 
-# %%
+# %% tags=["download"]
+patches = examples.patches().query("stain != 'unclear'")
+patches = patches.sample(16_000, random_state=0, ignore_index=True)
 backbone = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-mean, deviation = (torch.tensor(backbone.pretrained_cfg[name]) for name in ("mean", "std"))
+mean, std = (torch.tensor(backbone.pretrained_cfg[name]) for name in ("mean", "std"))
 
 
 @torch.no_grad()
 def embed(files):
     pixels = torch.tensor(np.stack([plt.imread(file) for file in files])) / 255
-    return backbone(((pixels - mean) / deviation).permute(0, 3, 1, 2))
+    return backbone(((pixels - mean) / std).permute(0, 3, 1, 2))
 
 
-batches = np.array_split(patches["file"].to_numpy(), n_patches // 100)
+batches = np.array_split(patches["file"].to_numpy(), len(patches) // 100)
 features = torch.cat([embed(files) for files in tqdm(batches)]).numpy()
-features.shape
 
 # %% [markdown]
-# ## 3. Train heads
+# A shift such as "pink to purple" names a source stain and a target stain. We cut the patches at
+# random into four quarters. Source patches in the first two quarters are for training, and those in
+# the third are the ID test set. Target patches in the last quarter are the OOD test set.
 #
-# Half of the first stain's patches are for training, and a quarter are the ID test. The OOD test
-# is the last quarter of the second stain's. The next cell is a form, in which `diversity_weight`
-# is λ. Change it, and run from there down.
+# One experiment trains an ERM head and the diverse heads for ten epochs, with each of five seeds.
+# It also traces [the attainable front](front.ipynb), by fitting heads to (1 − α) × ID loss + α ×
+# OOD loss for α from 0 to 0.7.
+
+
+# %%
+def experiment(shift="pink to purple", **settings):
+    source, target = (patches["stain"] == stain for stain in shift.split(" to "))
+    quarter = patches.index % 4
+    masks = {
+        "train": source & (quarter < 2),
+        "id": source & (quarter == 2),
+        "ood": target & (quarter == 3),
+    }
+    splits = {name: (features[mask], patches["label"][mask]) for name, mask in masks.items()}
+    heads = idood.train_heads(**splits, **settings, n_seeds=5, standardise=True, progress=False)
+    alphas = [0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7]
+    front = idood.trace_front(**splits, alphas=alphas, progress=False)
+    table = pd.concat([heads, front], ignore_index=True)
+    return table.assign(ID=100 * table["id_auroc"], OOD=100 * table["ood_auroc"])
+
+
+# %% [markdown]
+# ## With the default settings, longer training costs OOD AUROC
+#
+# The next cell is the form that you will change, in which `diversity_weight` is λ. After each
+# change, run it and the three code cells that follow.
 
 # %% tags=["parameters"]
-split = "pink to purple"  # @param ["pink to purple", "purple to pink", "pink to pink"]
+shift = "pink to purple"  # @param ["pink to purple", "purple to pink", "pink to pink"]
 diversity_weight = 10.0  # @param {type: "number"}
-n_heads = 24  # @param {type: "integer"}
 learning_rate = 0.001  # @param {type: "number"}
-
+n_heads = 24  # @param {type: "integer"}
 
 # %%
-def experiment(split="pink to purple", **settings):
-    source, target = (patches["stain"] == stain for stain in split.split(" to "))
-    quarter = patches.index % 4
-    masks = {"train": source & (quarter < 2), "id": source & (quarter == 2)}
-    masks["ood"] = target & (quarter == 3)
-    splits = {name: (features[mask], patches["label"][mask]) for name, mask in masks.items()}
-    return idood.train_heads(**splits, **settings, n_seeds=5, standardise=True, progress=False)
-
-
 table = experiment(
-    split, diversity_weight=diversity_weight, n_heads=n_heads, learning_rate=learning_rate
-)
-
-# %% [markdown]
-# ## 4. Plot them
-
-# %%
-ax = idood.plot(table, id="id_auroc", ood="ood_auroc", ax=book.panels(height=3.3))
-path = table.query("method == 'erm'").groupby("epoch")[["id_auroc", "ood_auroc"]].mean()
-label = "ERM, first\nepoch to last"
-sns.lineplot(path, x="id_auroc", y="ood_auroc", sort=False, color="black", label=label, ax=ax)
-book.add_arrows(ax)
-book.label_marks(ax)
-book.show(
-    ax,
-    f"{len(table):,} heads, from {split}, with λ = {diversity_weight:g} and a rate of "
-    f"{learning_rate:g}.",
-    alt="Scatter plot of OOD against ID AUROC, for ERM and diverse heads.",
-    rests_on="related real data",
-    source="PatchCamelyon under a ResNet-18, trained in this notebook",
+    shift, diversity_weight=diversity_weight, learning_rate=learning_rate, n_heads=n_heads
 )
 
 
 # %%
-def in_words(table):
-    means = 100 * table.groupby(["method", "epoch", "seed"])[["id_auroc", "ood_auroc"]].mean()
-    erm, diverse = means.loc["erm"], means.loc["diverse"]
-    change, lead = erm.loc[10] - erm.loc[1], diverse.loc[10] - erm.loc[10]
-    return (
-        f"With longer training, ERM changes by {book.interval(change['id_auroc']):+z.1f} points ID "
-        f"and {book.interval(change['ood_auroc']):+z.1f} OOD. At the end, diverse heads minus ERM "
-        f"is {lead['id_auroc'].mean():+z.1f} points ID, and {lead['ood_auroc'].mean():+z.1f} OOD."
-    )
+def draw(table, title, ax):
+    erm, diverse, front = (table[table["method"] == name] for name in ("erm", "diverse", "front"))
+    book.cloud(ax, diverse["ID"], diverse["OOD"], book.GREY, "diverse heads")
+    path = erm.groupby("epoch")[["ID", "OOD"]].mean()
+    ax.plot(path["ID"], path["OOD"], color=book.RED, label="ERM, epochs 1 to 10")
+    book.add_arrows(ax)
+    ax.plot(front["ID"], front["OOD"], ".-", color="black", lw=1, label="attainable front")
+    ax.set(title=title, xlabel="ID AUROC (%)", ylabel="OOD AUROC (%)")
+    book.label_marks(ax)
 
 
-book.say(in_words(table))
+ax = book.panels(height=3.5)
+draw(table, f"{shift}, λ = {diversity_weight:g}, learning rate {learning_rate:g}", ax)
+source = "PatchCamelyon under an ImageNet ResNet-18, trained in this notebook"
+book.show(ax, rests_on="related real data", source=source)
+
+# %% [markdown] tags=["caption"]
+# **With the default settings, ERM moves right and down, far below the top of the front.** The arrow
+# is ERM's mean over seeds, and the shaded regions hold 50% and 95% of the diverse heads. The front
+# runs from α = 0, at its lower right, to α = 0.7.
+
+
+# %%
+def effects(table):
+    """A row for each seed, in points of AUROC."""
+    means = table.groupby(["method", "epoch", "seed"])[["ID", "OOD"]].mean()
+    change = means.loc["erm", 10] - means.loc["erm", 1]
+    lead = means.loc["diverse", 10] - means.loc["erm", 10]
+    change = change.add_prefix("ERM, last epoch minus first, ")
+    lead = lead.add_prefix("diverse minus ERM, last epoch, ")
+    return change.join(lead).rename_axis(columns="points of AUROC")
+
+
+book.show_effects(effects(table))
 
 # %% [markdown]
-# Those intervals are over five seeds, on one backbone and one sample of patches. They understate
-# the doubt. With the form's first values, we found ERM's trade-off, and no gain OOD from diverse
-# heads, just as in [our main study](main_result.ipynb).
+# From its first epoch to its last, ERM gains more than a point ID and loses nearly three OOD. The
+# average diverse head ends five points behind ERM on ID data, and no better OOD. The front rises
+# almost vertically before it turns left, so these features allow about five more points OOD at
+# almost no ID cost, if one has OOD labels to fit.
+#
+# The intervals in this chapter are over seeds, with one backbone and one sample of patches, so they
+# understate the uncertainty. Patches of one slide can also fall in different quarters, which
+# flatters the ID scores and the front.
 #
 # ## Exercises
 #
-# Guess first, then change the form. Each answer was computed with that one change from the form's
-# first values.
+# For each exercise, write down your prediction, and then change that one field of the form. Restore
+# it before the next. The solutions are at the end of the notebook.
 #
-# **1. Set λ to 0.** Where does the grey cloud go?
+# 1. **Set λ to 0, and then to 1.** Predict where the grey cloud will lie each time. Will the cloud
+#    at λ = 1 lie on the straight line between those at 0 and at 10?
+# 2. **Make the learning rate ten times smaller.** Predict the direction of ERM's arrow, and where
+#    it will end.
+# 3. **Choose "pink to pink".** Predict the direction of the arrow, and the height of the front. Why
+#    is this experiment worth running?
+# 4. **Choose "purple to pink".** The two stains are as far apart as before. Predict whether the
+#    arrow and the front keep their shapes.
+#
+# To go further, give `timm.create_model` another backbone, or pass `similarity="cosine"` to
+# `experiment` to try [another diversity loss](gradient.ipynb). To change the dataset, continue with
+# [your own data](your_data.ipynb).
+#
+# ## Solutions
+#
+# Stop here until you have made your predictions. The cell below runs each exercise with the other
+# settings at their defaults.
 
 # %%
-book.say(f"""<details><summary>Answer</summary>
+exercises = {
+    "λ = 0": {"diversity_weight": 0},
+    "λ = 1": {"diversity_weight": 1},
+    "learning rate 0.0001": {"learning_rate": 0.0001},
+    "pink to pink": {"shift": "pink to pink"},
+    "purple to pink": {"shift": "purple to pink"},
+}
+solutions = {title: experiment(**change) for title, change in exercises.items()}
 
-With no penalty, a diverse head is just one more ERM head, so the cloud collapses onto ERM's.
-{in_words(experiment(diversity_weight=0))}
 
-</details>""")
+def effects_of(*titles):
+    return pd.concat({title: effects(solutions[title]) for title in titles})
+
+
+def side_by_side(*titles):
+    axes = book.panels(len(titles), height=2.8, sharex=True, sharey=True)
+    for ax, title in zip(axes, titles, strict=True):
+        draw(solutions[title], title, ax)
+    return axes
+
 
 # %% [markdown]
-# **2. Make the learning rate ten times smaller.** Does longer training still have the same effect?
+# ### Solution 1
 
 # %%
-book.say(f"""<details><summary>Answer</summary>
+axes = side_by_side("λ = 0", "λ = 1")
+book.show(axes, rests_on="related real data", source=source)
 
-Ten epochs now cover what one did, so you see an earlier stretch of [the same path](ridge.ipynb).
-Whether a study finds a trade-off depends on which stretch it happens to see.
-{in_words(experiment(learning_rate=0.0001))}
-
-</details>""")
-
-# %% [markdown]
-# **3. Choose the split "pink to pink".** What must the plot look like, and why is it worth running?
+# %% [markdown] tags=["caption"]
+# **A weak diversity loss lifts the heads above ERM's last epoch.** The arrow and the front do not
+# depend on λ.
 
 # %%
-book.say(f"""<details><summary>Answer</summary>
-
-There is no shift, so both axes measure one thing, and the line must rise. This is the control:
-any gap between the two changes is noise, which shows how much to believe in the real split.
-{in_words(experiment("pink to pink"))}
-
-</details>""")
+book.show_effects(effects_of("λ = 0", "λ = 1"))
 
 # %% [markdown]
-# To do the same with [your own images](your_data.ipynb), you need only a folder.
+# With λ = 0, a diverse head is just another ERM head, so the cloud collapses onto ERM's path. With
+# λ = 1, the average diverse head gives up about two points ID and gains three OOD, which is the
+# trade that the paper describes. At λ = 10 that gain was gone, so the cloud moves along an arc and
+# not a line. The heads at λ = 1 lie near ERM's first epoch, however, so stopping early would have
+# gained about as much.
+#
+# ### Solution 2
+
+# %%
+book.show_effects(effects_of("learning rate 0.0001"))
+
+# %% [markdown]
+# Both scores now rise, by seven points or more. Ten epochs at this rate go about as far as one did
+# before, so the new arrow ends where the old one began. The two are stretches of one curve that
+# rises and then falls, and a study finds a trade-off only if it trains past the peak.
+#
+# ### Solutions 3 and 4
+
+# %%
+axes = side_by_side("pink to pink", "purple to pink")
+book.show(axes, rests_on="related real data", source=source)
+
+# %% [markdown] tags=["caption"]
+# **Without a shift the front has no height, and with the reverse shift ERM improves on both
+# scores.** In the left panel, the "OOD" test set is a second sample of pink patches.
+
+# %%
+book.show_effects(effects_of("pink to pink", "purple to pink"))
+
+# %% [markdown]
+# From pink to pink, both axes measure the same thing, so they rise together. The front gains almost
+# nothing, and at large α it slips on both axes, because it then rests mainly on the few patches of
+# the "OOD" set. This is the control: it shows that the procedure does not produce a trade-off by
+# itself. The two pink test sets differ by more than a point of AUROC, which shows how large their
+# sampling error is.
+#
+# From purple to pink, ERM gains about two points on both scores, so the trade-off along training is
+# gone, although the two stains are the same. There are only about half as many purple patches to
+# train on, so ten epochs are also fewer steps, and this run may not have reached its peak. The
+# front keeps its shape: it rises steeply, and then turns left.
+#
+# ## The answer
+#
+# On one set of features, ID and OOD AUROC move together or apart depending on λ, the learning rate
+# and the direction of the shift. The front is steadier. In both directions, it shows that several
+# points of OOD AUROC are nearly free, and that any further gain costs ID AUROC.
