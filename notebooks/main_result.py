@@ -268,9 +268,9 @@ book.show_effects(falling.rename_axis(columns="Spearman, ERM heads"), spec="+z.2
 #
 # SGD moves further with more epochs, a higher learning rate or smaller batches. We call $T =
 # \text{epochs} \times \text{learning rate} / \text{batch size}$ the training time, in units of one
-# default epoch. ERM heads under six settings together cover $T$ from 0.06 to 100. We average each
-# backbone's checkpoints in an early window ($T \le 0.15$), a middle one ($0.5 \le T \le 1$) and a
-# late one ($T \ge 10$).
+# default epoch. ERM heads under six settings together cover more than three decades of $T$. We
+# average each backbone's checkpoints in an early window ($T \le 0.15$), a middle one ($0.5 \le T
+# \le 1$) and a late one ($T \ge 10$).
 #
 # **Second test, fixed in advance:** OOD AUROC is higher in the middle than early, and higher in the
 # middle than late, while ID AUROC is higher late than in the middle.

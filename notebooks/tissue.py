@@ -224,10 +224,14 @@ book.show(axes, rests_on="related real data", source="PatchCamelyon, under an Im
 
 # %% [markdown] tags=["caption"]
 # **The loop above and the library train the same kinds of head.** Each dot is an ERM head at one
-# epoch, and the shaded regions hold 50% and 95% of the diverse heads. The loop trains 24 ERM heads, and the library one for each of three seeds.
+# epoch, and the shaded regions hold 50% and 95% of the diverse heads. The loop trains 24 ERM heads,
+# and the library one for each of three seeds.
 
 # %% [markdown]
-# The two panels agree. Every head loses several points on purple patches. The ERM heads form a small cluster on the right, and the diverse heads spread about twice as far OOD, at a lower ID accuracy. This small trial shows no falling line, and with one generic backbone and 1,000 patches in each test set it could hardly detect one.
+# The two panels agree. Every head loses several points on purple patches. The ERM heads form a
+# small cluster on the right, and the diverse heads spread about twice as far OOD, at a lower ID
+# accuracy. This small trial shows no falling line, and with one generic backbone and 1,000 patches
+# in each test set it could hardly detect one.
 #
 # ## The answer
 #

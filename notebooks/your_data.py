@@ -156,7 +156,7 @@ if data.is_dir():
 
 # %% [markdown]
 # A classifier that was trained on a table takes a DataFrame, or one row as a dictionary, as in
-# `classifier.predict({"age": 61, "dose": 0.4})`.
+# `classifier.predict({"age": 61, "dose": 40})`.
 #
 # ## The answer
 #

@@ -22,7 +22,7 @@ STAGE_LEVEL = 0.025  # Of the test that one stage of training is better ID than 
 WITHIN_RUNS, ACROSS_RUNS, ACROSS_SETTINGS = "within runs", "across runs", "across settings"
 ALL_MODELS = "among all models"
 _BY_STEP = ("start", "early part", "middle", "late part", "end")
-_BY_ID = ("lowest-ID", "low-ID", "middling", "high-ID", "highest-ID")
+_BY_ID = ("lowest-ID", "low-ID", "median-ID", "high-ID", "highest-ID")
 
 
 @dataclass(frozen=True)

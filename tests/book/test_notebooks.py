@@ -21,7 +21,6 @@ from idood.companion.colab import repository
 
 NAMES = sorted({path.stem for path in execute.NOTEBOOKS.glob("*.*py*") if path.is_file()})
 DECIMAL = re.compile(r"(?<![\w.])\d+\.\d+(?![\w]|\.\d)")
-STATED = {}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -133,7 +132,7 @@ def test_every_decimal_in_the_prose_was_computed_or_is_a_setting(name):
         [cell.source for cell in notebook.cells if cell.cell_type == kind]
         for kind in ("markdown", "code")
     )
-    assert decimals(*prose) <= decimals(*code, *outputs(notebook), *STATED.get(name, []))
+    assert decimals(*prose) <= decimals(*code, *outputs(notebook))
 
 
 @pytest.mark.parametrize("page", ["README.md", "book/index.md"])
