@@ -38,7 +38,7 @@ table, about = book.load_study(study, form, needs=["erm", "diverse"], **settings
 if "held_out" in table:  # Each held-out domain gets a panel, as a backbone does.
     table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
-name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
+name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
 
 # %% [markdown]
 # ## The experiment

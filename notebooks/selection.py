@@ -38,7 +38,7 @@ table, about = book.load_study(study, form, needs=["erm"], **settings)
 if "held_out" in table:  # Each held-out domain counts as a backbone does.
     table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
-name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
+name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
 
 networks = {name: table, "ResNet-18": book.load_study("pcam-front-resnet18")[0]}
 networks["pilot DenseNets"] = book.load_study("pcam")[0]

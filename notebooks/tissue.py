@@ -114,7 +114,7 @@ book.show(left, rests_on="related real data", source=credit)
 
 # %% [markdown]
 # The pink patches that absorb the least blue are mostly normal, so a classifier has a reason to use
-# colour. But every purple patch absorbs less blue still. We draw class-balanced splits, on which
+# colour. But most purple patches absorb less still. We draw class-balanced splits, on which
 # guessing scores 50%, and fit a classifier that sees colour alone.
 
 # %%

@@ -15,7 +15,7 @@ from scipy import stats
 import idood
 from idood import companion
 
-OURS = "DenseNet-121"
+FRESH, OURS = "fresh DenseNets", "DenseNet-121"
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +62,8 @@ def test_main_result(run, fresh):
         return 100 * candidates.nlargest(1, "ood_val_acc", keep="all")["ood_acc"].mean()
 
     expected = np.mean([best(diverse[diverse["head"] == k]) for k in range(24)]) - best(erm)
-    assert lead[OURS, 10] == pytest.approx(expected)
-    assert falling.loc[OURS, 10].item() == pytest.approx(
+    assert lead[FRESH, 10] == pytest.approx(expected)
+    assert falling.loc[FRESH, 10].item() == pytest.approx(
         stats.spearmanr(erm["id_acc"], erm["ood_acc"])[0]
     )
 
@@ -75,12 +75,12 @@ def test_main_result(run, fresh):
         np.mean([by_epoch[method, epoch] for method in window for epoch in window[method]])
         for window in (early, middle)
     )
-    assert rise[OURS, 10] == pytest.approx(second - first)
+    assert rise[FRESH, 10] == pytest.approx(second - first)
 
     means = 100 * fresh.query("method == 'erm'").groupby(["epoch", "backbone"])["ood_acc"].mean()
     paired = stats.ttest_rel(means[10], means[1]).confidence_interval()
-    assert companion.interval(change.loc[OURS, "OOD accuracy"]) == pytest.approx(paired)
-    arrows = change.loc[OURS]
+    assert companion.interval(change.loc[FRESH, "OOD accuracy"]) == pytest.approx(paired)
+    arrows = change.loc[FRESH]
     assert (arrows["ID accuracy"] > 0).all() and (arrows["OOD accuracy"] < 0).all()
     assert outputs(executed) == outputs(stored("main_result"))
 
@@ -89,14 +89,14 @@ def test_selection(run, fresh):
     executed, kept, ratio, costs = run("selection", "kept", "ratio", "costs")
     assert (len(kept), set(kept["epoch"]), set(kept["method"])) == (100, {10}, {"erm"})
     probits = stats.norm.ppf(kept.groupby("backbone")[["id_acc", "ood_acc"]].mean())
-    assert ratio[OURS] == pytest.approx(probits[:, 1].std() / probits[:, 0].std())
+    assert ratio[FRESH] == pytest.approx(probits[:, 1].std() / probits[:, 0].std())
     heads = fresh.query("method in ['erm', 'diverse'] and backbone == 10")
     by_id, by_validation = (
         100 * heads.nlargest(1, column, keep="all")["ood_acc"].mean()
         for column in ("id_acc", "ood_val_acc")
     )
     expected = [by_validation - by_id, by_validation - 100 * heads["ood_acc"].mean()]
-    assert costs.loc[OURS, 10].iloc[:2].tolist() == pytest.approx(expected)
+    assert costs.loc[FRESH, 10].iloc[:2].tolist() == pytest.approx(expected)
     assert outputs(executed) == outputs(stored("selection"))
 
 
