@@ -1,4 +1,4 @@
-"""PatchCamelyon under three shifts in stain colour."""
+"""A 26,000-patch subset of PatchCamelyon, under three shifts in stain colour."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,13 +8,23 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from idood.data import pcam_files
+from idood.data.github import Archive
 from idood.data.images import Images, read_image
 from idood.data.periods import early_and_late
 from idood.data.split import Split, balanced_rows, crossed
 from idood.data.stain import colour_shares, stain_groups
 from idood.data.task import PinnedTask
 
+DIGEST = "a6f5580e8a89ed7afcaac5c3cf9bf9859098e29116d128e2af672deafd88631d"
+ARCHIVE = Archive(
+    name="pcam",
+    url="https://github.com/vflorenc/AI4ALL-PCam/archive/"
+    "1907292c0a399a624763d6f89024246ac025d240.zip",
+    folder="data",
+    pattern=r"data/(train|valid|test)/[01]/patch\d{7}\.jpg",
+    n_images=26_000,
+    digest=DIGEST,
+)
 CLASSES = ("normal", "tumour")
 SIDE = 96
 ID_ROWS = 2_500
@@ -31,7 +41,7 @@ DRIFT_BINS = 10
 
 def patch_table(*, progress: bool = True) -> tuple[Path, pd.DataFrame]:
     """The dataset folder, and one row per distinct patch: name, folder, label, colour, stain."""
-    root, hashes = pcam_files.fetch(progress=progress)
+    root, hashes = ARCHIVE.fetch(progress=progress)
     names = pd.Series(hashes).drop_duplicates().index.tolist()
     table = pd.DataFrame(
         {
@@ -74,7 +84,7 @@ def stain_shift(*, progress: bool = True) -> PinnedTask:
             "purple patches from the valid and test folders (other slides), class-balanced",
         ),
     }
-    return PinnedTask("PatchCamelyon stain shift", CLASSES, splits, "images", pcam_files.DIGEST)
+    return PinnedTask("PatchCamelyon stain shift", CLASSES, splits, "images", DIGEST)
 
 
 def confounded(*, progress: bool = True) -> PinnedTask:
@@ -109,7 +119,7 @@ def confounded(*, progress: bool = True) -> PinnedTask:
         ),
     }
     title = "PatchCamelyon with stain confounded"
-    return PinnedTask(title, CLASSES, splits, "images", f"{pcam_files.DIGEST}, central 48")
+    return PinnedTask(title, CLASSES, splits, "images", f"{DIGEST}, central 48")
 
 
 def drift(*, progress: bool = True) -> PinnedTask:
@@ -133,7 +143,7 @@ def drift(*, progress: bool = True) -> PinnedTask:
         late_name="patches in the five most purple bins",
     )
     title = "PatchCamelyon with drifting stain"
-    return PinnedTask(title, CLASSES, splits, "images", pcam_files.DIGEST)
+    return PinnedTask(title, CLASSES, splits, "images", DIGEST)
 
 
 def _patches(root: Path, table: pd.DataFrame, side: int) -> Split:

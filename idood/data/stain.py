@@ -19,12 +19,13 @@ OPTICAL_DENSITY = -np.log((np.arange(256) + 1) / 256)
 
 def colour_shares(image: np.ndarray) -> np.ndarray:
     """The red, green and blue shares of the tissue's optical density; NaN if nearly empty."""
-    density = OPTICAL_DENSITY[image.reshape(-1, 3)]
-    tissue = density.mean(axis=1) > TISSUE_DENSITY
-    if tissue.mean() < MIN_TISSUE:
+    density = OPTICAL_DENSITY.take(image.reshape(-1, 3))
+    # Matrix products are several times faster here than sums along an axis.
+    is_tissue = density @ np.ones(3) / 3 > TISSUE_DENSITY
+    if is_tissue.mean() < MIN_TISSUE:
         return np.full(3, np.nan)
-    mean = density[tissue].mean(axis=0)
-    return mean / mean.sum()
+    total = is_tissue @ density
+    return total / total.sum()
 
 
 def stain_groups(shares: np.ndarray, *, fit_on: np.ndarray) -> np.ndarray:

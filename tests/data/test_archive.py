@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from idood.data import pcam_files
+from idood.data import pcam
 from idood.errors import DataError
 
 FILES = {
@@ -29,38 +29,38 @@ def archive(server, tmp_path, monkeypatch):
     write_archive(folder / "pcam.zip", {**FILES, "README.md": b"", "../../outside.jpg": b""})
     listing = "".join(f"{hashlib.sha256(v).hexdigest()}  {k}\n" for k, v in FILES.items())
     digest = hashlib.sha256(listing.encode()).hexdigest()
-    small = replace(pcam_files.ARCHIVE, url=f"{address}/pcam.zip", digest=digest, n_images=9)
-    monkeypatch.setattr(pcam_files, "ARCHIVE", small)
+    small = replace(pcam.ARCHIVE, url=f"{address}/pcam.zip", digest=digest, n_images=9)
+    monkeypatch.setattr(pcam, "ARCHIVE", small)
     monkeypatch.delenv("IDOOD_DATA", raising=False)
     return folder / "pcam.zip"
 
 
 def test_downloads_once_with_progress_and_unpacks_only_patches(archive, private_cache, capsys):
-    root, hashes = pcam_files.ARCHIVE.fetch()
+    root, hashes = pcam.ARCHIVE.fetch()
     assert root == private_cache / "data" / "pcam"
     assert "100%" in capsys.readouterr().err
     kept = {path for path in private_cache.rglob("*") if path.is_file() and path.suffix != ".lock"}
     assert kept == {root / name for name in FILES}
     archive.unlink()
-    assert pcam_files.ARCHIVE.fetch() == (root, hashes)
+    assert pcam.ARCHIVE.fetch() == (root, hashes)
 
 
 def test_supplied_folder_comes_first_and_is_never_written(archive, tmp_path, monkeypatch):
     supplied = tmp_path / "supplied"
     supplied.mkdir()
     monkeypatch.setenv("IDOOD_DATA", str(supplied))
-    cached, _ = pcam_files.ARCHIVE.fetch(progress=False)
+    cached, _ = pcam.ARCHIVE.fetch(progress=False)
     assert list(supplied.iterdir()) == []
     shutil.copytree(cached, supplied / "pcam")
     before = sorted(supplied.rglob("*"))
-    assert pcam_files.ARCHIVE.fetch()[0] == supplied / "pcam"
+    assert pcam.ARCHIVE.fetch()[0] == supplied / "pcam"
     assert sorted(supplied.rglob("*")) == before
 
 
 def test_mistyped_data_folder_is_not_answered_with_a_download(archive, tmp_path, monkeypatch):
     monkeypatch.setenv("IDOOD_DATA", str(tmp_path / "typo"))
     with pytest.raises(DataError, match=r"IDOOD_DATA names .*typo"):
-        pcam_files.ARCHIVE.fetch()
+        pcam.ARCHIVE.fetch()
 
 
 @pytest.mark.parametrize(
@@ -79,22 +79,22 @@ def test_mistyped_data_folder_is_not_answered_with_a_download(archive, tmp_path,
     ],
 )
 def test_a_faulty_copy_is_refused_with_its_source(archive, tmp_path, monkeypatch, harm, message):
-    root = shutil.copytree(pcam_files.ARCHIVE.fetch(progress=False)[0], tmp_path / "supplied/pcam")
+    root = shutil.copytree(pcam.ARCHIVE.fetch(progress=False)[0], tmp_path / "supplied/pcam")
     monkeypatch.setenv("IDOOD_DATA", str(root.parent))
     harm(root / "data/valid/0/patch0000002.jpg")
     with pytest.raises(DataError) as caught:
-        pcam_files.ARCHIVE.fetch()
+        pcam.ARCHIVE.fetch()
     assert message in str(caught.value)
-    assert pcam_files.ARCHIVE.url in str(caught.value)
+    assert pcam.ARCHIVE.url in str(caught.value)
 
 
 def test_a_damaged_download_is_mended_and_other_files_are_kept(archive):
-    root, hashes = pcam_files.ARCHIVE.fetch(progress=False)
+    root, hashes = pcam.ARCHIVE.fetch(progress=False)
     (root / "data/valid/0/patch0000002.jpg").write_bytes(b"")
     shutil.rmtree(root / "data/test")
     (root / "data/valid/0/patch0000004.jpg").touch()
     (root / "notes.txt").write_text("mine")
-    assert pcam_files.ARCHIVE.fetch(progress=False) == (root, hashes)
+    assert pcam.ARCHIVE.fetch(progress=False) == (root, hashes)
     assert (root / "notes.txt").read_text() == "mine"
 
 
@@ -109,6 +109,6 @@ def test_a_damaged_download_is_mended_and_other_files_are_kept(archive):
 def test_failed_download_keeps_nothing(archive, private_cache, harm, message):
     harm(archive)
     with pytest.raises(DataError, match=message) as caught:
-        pcam_files.ARCHIVE.fetch(progress=False)
+        pcam.ARCHIVE.fetch(progress=False)
     assert "set IDOOD_DATA" in str(caught.value)
     assert not any(path.is_dir() for path in (private_cache / "data").iterdir())
