@@ -1,13 +1,12 @@
 """Writing files so that an interruption leaves either the old content or the new."""
 
 import errno
-import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from idood.errors import DiskFullError
 
@@ -45,6 +44,6 @@ def room_for(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with atomic_write(path) as stream:
-        stream.write(json.dumps(content, indent=2).encode() + b"\n")
+        stream.write(content)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.errors import DiskFullError
 
 # Drive counts each replaced file until its Trash is emptied, so larger checkpoints go less often.
@@ -37,12 +37,12 @@ def stored_or_local(path: Path) -> Path:
 def store(path: Path) -> None:
     """Copy the local version of `path` to storage, unless the two are the same already."""
     if not (path.exists() and filecmp.cmp(local_path(path), path, shallow=False)):
-        _write(path, local_path(path).read_bytes())
+        write_bytes(path, local_path(path).read_bytes())
 
 
 def free_space(path: Path) -> int:
     whole = path.resolve()
-    return shutil.disk_usage(next(one for one in (whole, *whole.parents) if one.exists())).free
+    return shutil.disk_usage(next(filter(Path.exists, (whole, *whole.parents)))).free
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def backed_up(folder: Path, store_the_rest: Callable[[], None] = lambda: None) -
         return
     for stored in folder.glob("*.pt"):
         if not (local / stored.name).exists():
-            _write(local / stored.name, stored.read_bytes())
+            write_bytes(local / stored.name, stored.read_bytes())
     done = threading.Event()
     thread = threading.Thread(target=_keep_copying, args=(folder, store_the_rest, done))
     thread.start()
@@ -84,10 +84,5 @@ def _keep_copying(folder: Path, store_the_rest: Callable[[], None], done: thread
             contents = {file.name: file.read_bytes() for file in changed}
             store_the_rest()
             for name, content in contents.items():
-                _write(folder / name, content)
+                write_bytes(folder / name, content)
             copied = found
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as stream:
-        stream.write(content)

@@ -112,6 +112,7 @@ def test_an_export_never_replaces_the_input(tmp_path, monkeypatch, source):
     [
         ("audit nowhere.csv", "no file or folder nowhere.csv"),
         ("audit runs.csv --html runs.csv", "would overwrite runs.csv"),
+        ("audit runs.csv --figure a.txt", "ends in .pdf, .png, .svg"),
         ("audit runs.csv --unit percent", "COL=UNIT"),
         ("status .", "has no run.json"),
         ("bench everything", "Choose from: steps"),

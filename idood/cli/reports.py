@@ -1,5 +1,6 @@
 """The commands that print a report on a user's runs, and export it."""
 
+import io
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from idood.atomic import write_bytes
 from idood.cli.options import AsJson, Paths, column, with_reading_options
 from idood.errors import InputError
 
@@ -24,16 +26,17 @@ Markdown = Annotated[Path | None, _file("Also write Markdown.")]
 Latex = Annotated[Path | None, _file("Also write a LaTeX table.")]
 Csv = Annotated[Path | None, _file("Also write the table as CSV.")]
 Figure = Annotated[Path | None, _file("Also write the figure, as PDF, PNG or SVG.")]
-FIGURE_ENDINGS = (".pdf", ".png", ".svg")
 
 
 @dataclass(frozen=True)
 class Export:
+    """`content` takes the report and the file's ending."""
+
     endings: tuple[str, ...]
-    text_of: Callable[[Any], str]
+    content: Callable[[Any, str], str | bytes]
 
 
-def _as_csv(report: Any) -> str:
+def _as_csv(report: Any, ending: str) -> str:
     from idood.reports.escaping import spreadsheet_text
 
     frame = report.to_frame()
@@ -41,11 +44,17 @@ def _as_csv(report: Any) -> str:
     return frame.assign(**labels.map(spreadsheet_text)).to_csv(index=False)
 
 
+def _as_figure(report: Any, ending: str) -> bytes:
+    report.plot().savefig(buffer := io.BytesIO(), format=ending[1:])
+    return buffer.getvalue()
+
+
 EXPORTS = {
-    "html": Export((".html", ".htm"), lambda report: report.to_html()),
-    "markdown": Export((".md", ".markdown"), lambda report: report.to_markdown()),
-    "latex": Export((".tex",), lambda report: report.to_latex()),
+    "html": Export((".html", ".htm"), lambda report, ending: report.to_html()),
+    "markdown": Export((".md", ".markdown"), lambda report, ending: report.to_markdown()),
+    "latex": Export((".tex",), lambda report, ending: report.to_latex()),
     "csv": Export((".csv",), _as_csv),
+    "figure": Export((".pdf", ".png", ".svg"), _as_figure),
 }
 
 
@@ -100,37 +109,30 @@ def _report(
     details: bool,
     as_json: bool,
 ) -> None:
-    from idood.atomic import atomic_write
-
     wanted = {flag: file for flag, file in files.items() if file}
-    figure = wanted.pop("figure", None)
-    if figure and figure.suffix.lower() not in FIGURE_ENDINGS:
-        raise InputError(f"--figure takes a name that ends in {', '.join(FIGURE_ENDINGS)}.")
     for flag, file in wanted.items():
         _check_export(flag, file, paths)
     report = make()
-    if figure:
-        with atomic_write(figure) as stream:
-            report.plot().savefig(stream, format=figure.suffix[1:].lower())
     for flag, file in wanted.items():
-        text = EXPORTS[flag].text_of(report)
-        with atomic_write(file) as stream:
-            stream.write(text.encode(errors="replace"))
+        content = EXPORTS[flag].content(report, file.suffix.lower())
+        write_bytes(file, content.encode(errors="replace") if isinstance(content, str) else content)
     typer.echo(
         json.dumps(report.to_dict(), indent=2) if as_json else report.to_text(details=details)
     )
 
 
 def _check_export(flag: str, file: Path, inputs: list[str]) -> None:
+    endings = EXPORTS[flag].endings
+    if flag == "figure" and file.suffix.lower() not in endings:  # The ending chooses its format.
+        raise InputError(f"--figure takes a name that ends in {', '.join(endings)}.")
     if not file.exists():
         return
-    endings = EXPORTS[flag].endings
     if file.suffix.lower() not in endings:
         raise InputError(f"--{flag} would overwrite {file}. Give a name that ends in {endings[0]}.")
     places = [str(place) for place in (file.resolve(), *file.resolve().parents)]
-    read = [str(Path(one).expanduser().resolve()) for one in inputs]
+    read = [str(Path(name).expanduser().resolve()) for name in inputs]
     if flag == "csv" and any(
-        place == one or fnmatch(place, one) for place in places for one in read
+        place == source or fnmatch(place, source) for place in places for source in read
     ):
         raise InputError(
             f"--csv would overwrite {file}, which is among the inputs. Choose another."

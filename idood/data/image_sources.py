@@ -12,7 +12,7 @@ import pandas as pd
 from pyarrow import parquet
 from tqdm import tqdm
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.data.download import reading
 from idood.errors import DataError
 
@@ -51,8 +51,7 @@ class Archive:
         copy = path.with_name(f"{path.name}.{METADATA}")
         if not copy.exists():
             for _, content in self._members([METADATA]):
-                with atomic_write(copy) as stream:
-                    stream.write(content)
+                write_bytes(copy, content)
         with reading(copy):
             self.table = describe(pd.read_csv(copy))
 

@@ -14,7 +14,7 @@ from huggingface_hub import HfApi, HfFileSystem, hf_hub_download, hf_hub_url
 from pyarrow import parquet
 from tqdm import tqdm
 
-from idood.atomic import atomic_write, write_json
+from idood.atomic import atomic_write, write_bytes
 from idood.data.download import download
 from idood.data.image_sources import Describe, small_columns
 from idood.errors import DataError, DownloadError
@@ -109,7 +109,7 @@ class ShardMirror(Mirror):
         }
         if missing := set(SPLITS) - {about["split"] for about in found.values()}:
             raise DataError(f"It has no Parquet files for {' or '.join(sorted(missing))}.")
-        write_json(folder / LISTING, found)
+        write_bytes(folder / LISTING, json.dumps(found).encode())
         return found
 
 

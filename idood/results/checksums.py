@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 
 # Parquet's own checksums leave out the footer. Before that, where readers look for nothing, comes
 # this mark and the SHA-256 of all the rest.
@@ -19,8 +19,7 @@ HASH_BYTES = 32
 def write_table(path: Path, table: pd.DataFrame) -> None:
     content = table.to_parquet(index=False, compression="zstd", write_page_checksum=True)
     footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
-    with atomic_write(path) as stream:
-        stream.write(content[:footer] + MARK + hashlib.sha256(content).digest() + content[footer:])
+    write_bytes(path, content[:footer] + MARK + hashlib.sha256(content).digest() + content[footer:])
 
 
 def read_table(path: Path) -> pd.DataFrame | None:
@@ -36,10 +35,8 @@ def read_table(path: Path) -> pd.DataFrame | None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    with atomic_write(path) as stream:
-        stream.write(
-            json.dumps(content | {"checksum": _sha256(content)}, indent=2).encode() + b"\n"
-        )
+    text = json.dumps(content | {"checksum": _sha256(content)}, indent=2)
+    write_bytes(path, f"{text}\n".encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:

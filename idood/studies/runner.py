@@ -18,7 +18,7 @@ from filelock import Timeout
 from tqdm import tqdm
 
 from idood import __version__
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.errors import DiskFullError, IdoodError
 from idood.local_disk import backed_up, local_path, store
 from idood.locks import locked
@@ -123,8 +123,7 @@ class Runner:
 
     def record_failure(self, job: str, error: Exception) -> None:
         cause = str(error) if isinstance(error, IdoodError) else f"{type(error).__name__}: {error}"
-        with atomic_write(self.folder.file(job, "failed")) as stream:
-            stream.write(cause.encode(errors="replace"))
+        write_bytes(self.folder.file(job, "failed"), cause.encode(errors="replace"))
         if self.progress:
             tqdm.write(f"{job} failed: {cause}", file=sys.stderr)
 

@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 import torch
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.errors import IdoodError, InputError, JobError, MissingExtraError, check_whole_number
 from idood.results.folder import RunFolder
 from idood.studies.kept import KeptModels
@@ -105,8 +105,7 @@ def work_on_dask(
                 runner.record_failure(jobs[future], error)
             else:
                 for name, content in files.items():
-                    with atomic_write(folder.path / name) as stream:
-                        stream.write(content)
+                    write_bytes(folder.path / name, content)
                 if folder.read_part(jobs[future]) is None:
                     folder.write_part(jobs[future], rows)
             future.release()

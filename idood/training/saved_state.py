@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 
 
 def write(path: Path, checkpoint: dict[str, Any]) -> None:
@@ -18,8 +18,7 @@ def write(path: Path, checkpoint: dict[str, Any]) -> None:
 def write_tensors(path: Path, content: dict[str, Any]) -> None:
     buffer = io.BytesIO()  # Writing straight to a full disk, torch would hide the cause.
     torch.save(content, buffer)
-    with atomic_write(path) as stream:
-        stream.write(buffer.getbuffer())
+    write_bytes(path, buffer.getbuffer())
 
 
 def read(path: Path) -> Any:
