@@ -12,13 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from idood.data.duplicates import (
-    Hashes,
-    fingerprints,
-    in_one_precision,
-    rows_repeat_by_chance,
-    without_duplicates,
-)
+from idood.data.duplicates import fingerprints, to_score
 from idood.data.images import FLATTENED, ImageFiles
 from idood.data.own.arrays import read_arrays
 from idood.data.own.domains import EACH
@@ -314,11 +308,6 @@ def read_task(path: str | os.PathLike[str], **options: Any) -> Task:
     return Task.from_table(path, **options)
 
 
-def feature_task(splits: Mapping[str, Any], title: str) -> Task:
-    """Like `Task.from_arrays`, but its inputs are tensors of features, on any device."""
-    return Task(**read_arrays(splits, title, as_tensors=True))
-
-
 def pin(
     task: Task, progress: bool = False, *, keep_duplicates: bool = False
 ) -> tuple[PinnedTask, list[str]]:
@@ -331,18 +320,16 @@ def pin(
     state = hashlib.sha256(repr((task.input_kind, task.input_columns, task.classes)).encode())
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
-    splits, messages, held_out = dict(task.splits), list[str](), dict(task.held_out)
-    if not keep_duplicates and not task.held_out:
-        splits, messages = _to_score(task, hashes, progress)
-        splits = _with_unseen_counted(splits, task.input_columns)
-    for name, fold in task.held_out.items():
-        own = {key: [hashes[ALL][row] for row in task.rows_of(part)] for key, part in fold.items()}
-        try:
-            scored, found = _to_score(task.fold(name), own, progress)
-        except InputError as error:
-            raise InputError(f"With {name!r} held out: {error}") from error
-        held_out[name] = _with_unseen_counted(scored, task.input_columns)
-        messages += [f"With {name!r} held out, {message}" for message in found]
+    folds, messages = {}, []
+    for name, fold in task.folds().items() if task.held_out or not keep_duplicates else ():
+        own = {
+            key: hashes.get(key) or [hashes[ALL][row] for row in task.rows_of(split)]
+            for key, split in fold.splits.items()
+        }
+        scored = to_score(fold.splits, own, task.input_kind, name, progress)
+        folds[name] = _with_unseen_counted(scored.splits, task.input_columns)
+        messages += scored.messages
+    splits = folds.pop(None, dict(task.splits))
     for name, split in splits.items():
         if isinstance(split.inputs, ImageFiles):
             counts = split.inputs.count_altered(progress)
@@ -350,18 +337,8 @@ def pin(
     if any(FLATTENED in split.altered for split in splits.values()):
         state.update(b"flattened")  # Features that were cached without a background are not reused.
     given = {item.name: getattr(task, item.name) for item in fields(Task)}
-    given |= {"splits": splits, "held_out": held_out}
+    given |= {"splits": splits, "held_out": folds}
     return PinnedTask(**given, source_digest=state.hexdigest()), messages
-
-
-def _to_score(task: Task, hashes: Hashes, progress: bool) -> tuple[dict[str, Split], list[str]]:
-    if task.input_kind == "numbers":
-        hashes = in_one_precision(task.splits, hashes)
-    if task.input_kind != "numbers" or not rows_repeat_by_chance(task.splits, hashes):
-        return without_duplicates(task.splits, hashes)
-    if progress:
-        print("The inputs take few values, so equal rows are all scored.", file=sys.stderr)
-    return dict(task.splits), []
 
 
 def _category_columns(split: Split) -> list[int]:
@@ -371,7 +348,7 @@ def _category_columns(split: Split) -> list[int]:
     return [column for column, cell in enumerate(cells[0]) if isinstance(cell, str)]
 
 
-def _with_unseen_counted(splits: dict[str, Split], names: Sequence[str]) -> dict[str, Split]:
+def _with_unseen_counted(splits: Mapping[str, Split], names: Sequence[str]) -> dict[str, Split]:
     """A site that spells its categories differently would otherwise pass for a shifted one."""
     train, counted = splits["train"], {}
     for name, split in splits.items():

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from idood.data.duplicates import fingerprints, rows_repeat_by_chance
+from idood.data.duplicates import Hashes, fingerprints, rows_repeat_by_chance
 from idood.data.split import Split
 from idood.data.task import Task
 from idood.errors import InputError
@@ -64,9 +64,12 @@ class FrontFitter:
         on_target[sample] = loss_weights(self.target.take(sample), train, self.target.metric)
         return np.r_[(1 - alpha) * self.train_weights, alpha * on_target]
 
-    def front(self, alphas: Sequence[float] = ALPHAS) -> pd.DataFrame:
-        """A row for each α. Each half of a split is scored by heads that saw the other half."""
-        folds = self._folds()
+    def front(self, alphas: Sequence[float] = ALPHAS, hashes: Hashes | None = None) -> pd.DataFrame:
+        """A row for each α. Each half of a split is scored by heads that saw the other half.
+
+        Copies of an example are found by their `hashes`, which by default come from the features.
+        """
+        folds = self._folds(hashes or {})
         others = [np.flatnonzero(folds[self.target_name] != half) for half in (0, 1)]
         if not all(map(len, others)):
             raise InputError(
@@ -88,18 +91,22 @@ class FrontFitter:
         weight, bias = map(torch.from_numpy, layers)
         return linear_logits(weight, bias, self.features[split].cpu())
 
-    def _folds(self) -> dict[str, np.ndarray]:
+    def _folds(self, known: Hashes) -> dict[str, np.ndarray]:
         """Each split's halves. All copies of an example of the target are in one half."""
         splits = {
             name: replace(split, inputs=self.features[name].cpu().numpy())
             for name, split in self.task.splits.items()
         }
+
+        def hashes_of(name: str) -> list[bytes]:
+            return known.get(name) or fingerprints(splits[name].inputs)
+
         folds = {name: halves(split) for name, split in splits.items()}
-        hashes = {name: fingerprints(splits[name].inputs) for name in splits if name != "train"}
+        hashes = {name: hashes_of(name) for name in splits if name != "train"}
         scored = [row for rows in hashes.values() for row in rows]
         if len(set(scored)) == len(scored):
             return folds
-        if rows_repeat_by_chance(splits, hashes | {"train": fingerprints(splits["train"].inputs)}):
+        if rows_repeat_by_chance(splits, hashes | {"train": hashes_of("train")}):
             return folds
         of_target = dict(zip(hashes[self.target_name], folds[self.target_name], strict=True))
         return {

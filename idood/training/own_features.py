@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from idood.data.task import Task, feature_task, pin
+from idood.data.duplicates import fingerprints, to_score
+from idood.data.own.arrays import read_arrays
+from idood.data.task import Task
 from idood.errors import InputError, check_number, check_whole_number
 from idood.results.schema import HEAD_METHODS, note_splits
 from idood.training.classifier import Classifier
@@ -171,15 +173,19 @@ def trace_front(
     task = _task("trace_front", train=train, id=id, ood=ood, **ood_sets, ood_val=ood_val)
     tensors: dict[str, Any] = {name: split.inputs for name, split in task.splits.items()}
     on_cpu = {name: replace(task.splits[name], inputs=_array(x)) for name, x in tensors.items()}
-    task, messages = pin(replace(task, splits=on_cpu))
-    for message in messages:
+    hashes = {name: fingerprints(split.inputs) for name, split in on_cpu.items()}
+    scored = to_score(on_cpu, hashes, task.input_kind)
+    for message in scored.messages:
         warnings.warn(message, stacklevel=2)
+    task = replace(task, splits=scored.splits)
     scaling, where = _front_scaling(task), pick_device(device)
     features = {
         name: torch.from_numpy(np.asarray(scaling.prepare(split.inputs))).to(where)
         for name, split in task.splits.items()
     }
-    table = FrontFitter(task, features, penalty=penalty, progress=progress).front(alphas)
+    table = FrontFitter(task, features, penalty=penalty, progress=progress).front(
+        alphas, scored.hashes
+    )
     return _with_sizes(table, task)
 
 
@@ -207,7 +213,7 @@ def _task(function: str, **splits: Sequence[Any] | None) -> Task:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     if splits["ood_val"] is None:
         del splits["ood_val"]
-    return feature_task(splits, "your features")
+    return Task(**read_arrays(splits, "your features", as_tensors=True))
 
 
 def _features(task: Task, standardise: bool) -> tuple[dict[str, Any], Standardised | None]:

@@ -60,7 +60,7 @@ def test_selection_and_test_splits_share_nothing(given, changed):
 
 
 def test_a_split_that_is_all_training_data_is_refused():
-    with pytest.raises(idood.IdoodError, match="Every example of id also occurs in train"):
+    with pytest.raises(idood.IdoodError, match="id has no example left.*occurs in train"):
         pin(texts(train="abc", id="ab", ood="de"))
 
 
