@@ -49,6 +49,14 @@ class Split:
     def is_labelled(self) -> bool:
         return bool(self.labels[0] != UNLABELLED)
 
+    @property
+    def majority(self) -> float | None:
+        """The score of always answering the commonest class, for a metric that ignores groups."""
+        if not self.is_labelled or self.metric not in ("average", "balanced"):
+            return None
+        counts = np.unique(self.labels, return_counts=True)[1]
+        return float(counts.max() / len(self)) if self.metric == "average" else 1 / len(counts)
+
     def take(self, rows: np.ndarray, description: str = "", metric: str = "") -> "Split":
         """The rows that a mask or a list of positions picks, without the groups left empty."""
         return replace(

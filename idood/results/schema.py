@@ -1,10 +1,8 @@
 """What a results table holds: one row per checkpoint, with every epoch kept."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from idood.errors import InputError
@@ -41,9 +39,7 @@ def conform(table: pd.DataFrame) -> pd.DataFrame:
     return table[fixed + [column for column in table if column not in fixed]]
 
 
-def note_splits(
-    table: pd.DataFrame, splits: dict[str, Any], classes: Sequence[str] = ()
-) -> pd.DataFrame:
+def note_splits(table: pd.DataFrame, splits: dict[str, Any]) -> pd.DataFrame:
     """`table` with columns for its test sets' sizes and baselines, which travel with its rows.
 
     Its `attrs` hold those too, and say what kind of accuracy each score is.
@@ -60,14 +56,9 @@ def note_splits(
             added[f"n_{name}"] = min(split["groups"].values())
         if f"{name}_worst_acc" in table and metric == "accuracy" and split.get("groups"):
             added[f"n_{name}_worst"] = min(filter(None, split["groups"].values()))
-        by_class = table.filter([f"{score}_{label}" for label in classes]).dropna()
-        if "majority" in split:
+        # A table of picks has no balanced accuracy, and weights the classes in a way of its own.
+        if "majority" in split and f"{name}_balanced_acc" in table:
             added[f"{name}_majority"] = split["majority"]
-        elif by_class.shape[1] > 1 and metric in ("accuracy", "class-balanced accuracy"):
-            # The score weights the classes' accuracies, and a constant answer earns one weight.
-            weights, error, *_ = np.linalg.lstsq(by_class, table[score][by_class.index], None)
-            if len(error) and error[0] < 1e-9:
-                added[f"{name}_majority"] = round(float(weights.max()), 6)
     table = table.copy().assign(**added)
     table.attrs["idood"] = {"metrics": metrics, "columns": added}
     return table
@@ -76,7 +67,7 @@ def note_splits(
 def note_run(table: pd.DataFrame, metadata: dict[str, Any]) -> pd.DataFrame:
     """As `note_splits`, for a run's table, in which each held-out domain has its own splits."""
     if HELD_OUT not in metadata:
-        return note_splits(table, metadata.get("splits", {}), metadata.get("classes", ()))
+        return note_splits(table, metadata.get("splits", {}))
     parts = [note_splits(rows, metadata[HELD_OUT][name]) for name, rows in table.groupby(HELD_OUT)]
     table = pd.concat(parts).sort_index()
     table.attrs["idood"] = parts[0].attrs["idood"] | {"columns": {}}

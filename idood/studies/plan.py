@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from idood.data import densenet_weights
@@ -198,14 +197,13 @@ def _adjustments(design: MethodDesign, task: Task, stored: Plan) -> list[str]:
     return [name for name in ADJUSTMENTS if name in scored]
 
 
-def _describe_splits(given: Mapping[str, Split], *, with_majority: bool = False) -> Plan:
+def _describe_splits(given: Mapping[str, Split]) -> Plan:
     splits: dict[str, Any] = {}
     for name, split in given.items():
         splits[name] = {"meaning": split.description, "size": len(split)}
-        if with_majority:
-            splits[name]["majority"] = float(np.bincount(split.labels).max() / len(split))
         if name not in ("train", ALL):
             splits[name]["metric"] = METRICS[split.metric] if split.is_labelled else "none"
+            splits[name] |= {"majority": split.majority} if split.majority else {}
         if split.groups:
             splits[name]["groups"] = {key: int(mask.sum()) for key, mask in split.groups.items()}
         if altered := {phrase: int(count) for phrase, count in split.altered.items() if count}:
@@ -217,9 +215,7 @@ def _describe(task: PinnedTask) -> Plan:
     about = {"data_digest": task.digest(), "title": task.title, "classes": list(task.classes)}
     form = {"data_form": task.form} if task.form else {}
     origin = {"origin": asdict(task.origin)} if task.origin else {}
-    folds = {
-        name: _describe_splits(fold, with_majority=True) for name, fold in task.held_out.items()
-    }
+    folds = {name: _describe_splits(fold) for name, fold in task.held_out.items()}
     held_out = {HELD_OUT: folds} if folds else {}
     return {**about, "splits": _describe_splits(task.splits), **held_out, **form, **origin}
 

@@ -40,7 +40,10 @@ def test_no_example_or_duplicate_crosses_a_split(recorded_task, study):
 def test_the_record_was_made_from_these_splits(recorded_task, study):
     grid = STUDIES[study].scales["book"]
     task = limited(recorded_task(study), grid.train_rows, grid.evaluation_rows)
-    assert task.digest() == idood.load_metadata(study)["data_digest"]
+    metadata = idood.load_metadata(study)
+    assert task.digest() == metadata["data_digest"]
+    for name in task.splits.keys() - {"train"}:
+        assert task.splits[name].majority == metadata["splits"][name].get("majority")
 
 
 def test_no_patient_crosses_a_split(recorded_task, real_data, monkeypatch):

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import idood
 from idood import read
+from idood.data.split import Split
 from idood.errors import InputError
 from idood.results.folder import RunFolder
 from idood.results.schema import note_splits, without_oracle
@@ -114,12 +116,13 @@ def test_an_unfinished_run_keeps_its_rows_its_sizes_and_its_deleted_weights(tmp_
 
 
 def test_the_baseline_is_the_share_of_the_commonest_class():
-    by_class = np.random.default_rng(0).random((6, 3))
-    table = ROWS.assign(ood_acc=by_class @ [0.2, 0.7, 0.1])
-    table[["ood_acc_a", "ood_acc_b", "ood_acc_c"]] = by_class
-    splits = {"id": {"size": 5}, "ood": {"size": 10}}
-    assert set(note_splits(table, splits, "abc")["ood_majority"]) == {0.7}
-    assert note_splits(table[:3], splits, "abc").filter(like="majority").columns.empty
+    labels = np.repeat([0, 1, 3], [2, 7, 1])
+    split = Split(names=labels, inputs=labels, labels=labels)
+    found = [replace(split, metric=metric).majority for metric in ("average", "balanced", "worst")]
+    assert found == [0.7, 1 / 3, None]
+    splits = {"id": {"size": 5}, "ood": {"size": 10, "majority": split.majority}}
+    assert set(note_splits(ROWS.assign(ood_balanced_acc=0.5), splits)["ood_majority"]) == {0.7}
+    assert idood.load_results("pcam-choice").filter(like="majority").columns.empty
 
 
 def test_the_front_is_kept_apart():
