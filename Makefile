@@ -3,15 +3,21 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 BROWSER := $(VENV)/browser
+HAS_CHROMIUM := command -v chromium || command -v google-chrome
 RECORDED := $(notdir $(wildcard idood/results/recorded/*))
 
-.PHONY: book test lint pytest test-oldest reproduce
+# Most installed modules are never imported, so each is compiled on its first use.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: book test lint pytest test-oldest reproduce system-chromium
 
 book: $(INSTALLED)
 	$(BIN)/python book/scripts/execute.py
 	$(BIN)/jupyter-book build -W book
 
-test: lint pytest
+# The browser is installed beside the packages, and the lint runs beside the tests.
+test:
+	$(MAKE) --jobs 2 lint pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -19,7 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 pytest: $(INSTALLED) $(BROWSER)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadscope
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadscope
 
 # In a second environment, with the oldest versions that the core and its extras allow.
 test-oldest:
@@ -35,12 +41,14 @@ reproduce: $(INSTALLED)
 
 $(INSTALLED): requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install $(PINS) -r requirements.txt
+	$(BIN)/pip install --no-compile $(PINS) -r requirements.txt
 	touch $@
 
-# For the tests of the site: Chromium.
-$(BROWSER): | $(INSTALLED)
-	command -v chromium || command -v google-chrome \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install -y chromium; } \
-		|| $(BIN)/playwright install chromium
+# For the tests of the site: the system's Chromium if it can be had, and otherwise Playwright's.
+$(BROWSER): | $(INSTALLED) system-chromium
+	$(HAS_CHROMIUM) || $(BIN)/playwright install chromium
 	touch $@
+
+system-chromium:
+	$(HAS_CHROMIUM) || [ -e $(BROWSER) ] || [ "$$(id -u)" != 0 ] \
+		|| { apt-get update && apt-get install -y chromium; } || true

@@ -93,7 +93,8 @@ def _aurocs(margins: np.ndarray, labels: np.ndarray, n_threads: int) -> np.ndarr
         return below.sum() + (low.searchsorted(high[tied], "right") - below[tied]).sum() / 2
 
     with ThreadPoolExecutor(n_threads) as pool:  # NumPy sorts on one thread.
-        return np.array(list(pool.map(wins, margins))) / (len(negative) * len(positive))
+        counts = list((pool.map if n_threads > 1 else map)(wins, margins))
+    return np.array(counts) / (len(negative) * len(positive))
 
 
 def _label_free(

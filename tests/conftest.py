@@ -1,4 +1,5 @@
 import functools
+import gc
 import http.server
 import os
 import threading
@@ -19,6 +20,19 @@ settings.load_profile("seeded")
 
 USER_CACHE = cache_folder()
 NEEDED = [*CHECKSUMS.read_text().split()[1::2], "arxiv-archive/titles.parquet"]
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking all that torch and the rest have imported."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Runs write thousands of small files, and no test cuts the power."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,7 @@ def write_shards(folder: Path, sizes: Mapping[str, int], group_size: int = ROWS_
                 images[label][row % DISTINCT_IMAGES] for row, label in shard["label"].items()
             ]
             table = pyarrow.Table.from_pandas(shard, preserve_index=False).append_column(
-                "image", pyarrow.array([{"bytes": one, "path": "patch.png"} for one in content])
+                "image", pyarrow.array([{"bytes": png, "path": "patch.png"} for png in content])
             )
             path = folder / f"{split}-{number:05d}-of-{SHARDS[split]:05d}.parquet"
             parquet.write_table(table, path, row_group_size=group_size, use_dictionary=False)

@@ -131,8 +131,10 @@ def profile(device: torch.device, *, n_rows: int = 65_536, rounds: int = 9) -> d
         with torch.profiler.profile() as profiler:
             (watched,) = _alternate(heads, 1, (heads.step, steps))
     times = {
-        one.key: one.self_device_time_total if device.type == "cuda" else one.self_cpu_time_total
-        for one in profiler.key_averages()
+        event.key: event.self_device_time_total
+        if device.type == "cuda"
+        else event.self_cpu_time_total
+        for event in profiler.key_averages()
     }
     in_products = sum(times.get(name, 0) for name in PRODUCTS) / 1e6 / (2 * steps)
     return {

@@ -126,7 +126,7 @@ def test_two_runs_give_a_gain_but_no_interval():
     found = between(scores(x, x), scores(x, x + 0.2))
     assert (found.answer.name, found.answer.doubt) == ("inconclusive", "too few runs")
     assert found.matched.gain == pytest.approx(0.2) and found.matched.interval() is None
-    assert all(one.gain.interval is None for one in found.rules.values())
+    assert all(rule.gain.interval is None for rule in found.rules.values())
 
 
 def test_a_claim_must_outlast_other_comparisons_and_a_small_test_set():
@@ -153,9 +153,9 @@ def test_a_claim_must_outlast_other_comparisons_and_a_small_test_set():
 )
 def test_noise_in_id_scores_biases_the_match_and_the_interval_allows_for_it(name):
     found = [contrasts(WORLDS[name], seed)[0] for seed in range(20)]
-    assert abs(np.mean([one.matched.gain for one in found])) > 0.01
-    assert sum(one.answer.name in ("above", "below") for one in found) <= 1
-    assert sum(one.answer.doubt == "ID noise" for one in found) >= 10
+    assert abs(np.mean([result.matched.gain for result in found])) > 0.01
+    assert sum(result.answer.name in ("above", "below") for result in found) <= 1
+    assert sum(result.answer.doubt == "ID noise" for result in found) >= 10
 
 
 @pytest.mark.parametrize(
@@ -167,4 +167,4 @@ def test_error_rates_in_brief(name, monkeypatch):
     without = comparison_rates.measure(WORLDS[name], range(40))
     assert without.wrong <= 0.05 and min(without.coverage.values()) >= 0.85
     with_gain = [contrasts(replace(WORLDS[name], gain=0.04), seed)[0] for seed in range(15)]
-    assert sum(one.answer.name == "above" for one in with_gain) >= 13
+    assert sum(result.answer.name == "above" for result in with_gain) >= 13

@@ -60,6 +60,6 @@ def test_drift_bins_are_in_order_of_colour(loaded, recorded_task):
 def test_every_drift_bin_is_half_tumour(recorded_task):
     splits = recorded_task("pcam-drift").splits.values()
     labels, bins = (
-        np.concatenate([getattr(one, n) for one in splits]) for n in ("labels", "domains")
+        np.concatenate([getattr(split, n) for split in splits]) for n in ("labels", "domains")
     )
     assert (np.bincount(bins, labels) / np.bincount(bins)).tolist() == [0.5] * 10

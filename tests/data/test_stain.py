@@ -15,7 +15,7 @@ def test_nearly_empty_patch_has_no_shares():
     assert np.isnan(colour_shares(image)).all()
 
 
-def test_groups_are_named_by_colour_and_doubtful_patches_left_out():
+def test_groups_are_named_by_colour_and_ambiguous_patches_left_out():
     pink, purple = np.array([0.25, 0.45, 0.30]), np.array([0.26, 0.54, 0.20])
     noise = np.random.default_rng(0).normal(0, 0.01, (200, 3))
     for first, second, names in [(pink, purple, "pink purple"), (purple, pink, "purple pink")]:

@@ -232,7 +232,7 @@ def test_quick_fetches_a_small_part_and_keeps_to_it(hosts, run, tmp_path, monkey
     )
     hosts.mirror("camelyon17_v1.0", tmp_path / "mirror")
     table, metadata = run("camelyon17", backbones="train")
-    assert hosts.bytes_sent < sum(one.stat().st_size for one in tmp_path.glob("mirror/*")) / 8
+    assert hosts.bytes_sent < sum(file.stat().st_size for file in tmp_path.glob("mirror/*")) / 8
     assert metadata["title"] == "an excerpt of WILDS Camelyon17"
     assert table[["id_auroc", "ood_auroc", "ood_val_auroc"]].notna().all(axis=None)
     assert re.search(

@@ -288,7 +288,7 @@ def assert_holds(task, rows, held_out):
             inputs = inputs.mean(axis=(1, 2, 3))
         assert inputs.tolist() == expected["input"].tolist()
         groups = expected.get("group", [])
-        np.testing.assert_equal(split.groups, {one: np.array(groups == one) for one in set(groups)})
+        np.testing.assert_equal(split.groups, {key: np.array(groups == key) for key in set(groups)})
 
 
 def test_every_wilds_study_has_a_writer():

@@ -32,7 +32,7 @@ def close_figures():
 
 
 def marks(ax):
-    return {one.get_label(): one.get_offsets().tolist() for one in ax.collections}
+    return {dots.get_label(): dots.get_offsets().tolist() for dots in ax.collections}
 
 
 def test_front_paths_and_chosen_checkpoints():
@@ -53,7 +53,7 @@ def test_facets_and_colours_part_the_rows_on_the_axes_given():
     assert [ax.get_title() for ax in given] == ["run a", "run b"]
     np.testing.assert_allclose(marks(given[1])["2"], [[0.88, 0.50]])
     colours = [
-        {one.get_label(): one.get_facecolor().tolist() for one in ax.collections} for ax in given
+        {dots.get_label(): dots.get_facecolor().tolist() for dots in ax.collections} for ax in given
     ]
     assert colours[0]["2"] == colours[1]["2"] != colours[1]["1"]
 

@@ -19,7 +19,7 @@ CASES = sorted(Path(__file__).with_name("cases").glob("*/case.json"))
 
 def same(found, right):
     if isinstance(right, list):
-        return any(same(found, one) for one in right)
+        return any(same(found, expected) for expected in right)
     return found == (pytest.approx(right, abs=1e-4) if isinstance(right, float) else right)
 
 
@@ -47,7 +47,9 @@ def test_case(path, monkeypatch):
     case = json.loads(path.read_text())
     monkeypatch.chdir(path.parent)
     result = CliRunner().invoke(cli.app, ["audit", *case["arguments"], "--json"])
-    assert any(meets(result, one) for one in case["any_of"]), result.exception or case["about"]
+    assert any(meets(result, expected) for expected in case["any_of"]), (
+        result.exception or case["about"]
+    )
 
 
 def as_python(arguments):

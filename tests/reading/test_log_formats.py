@@ -22,7 +22,7 @@ def write(path, content):
 
 def choices(path, **options):
     found = idood.audit(path, **options).to_dict()
-    return found, {one["rule"]: one for one in found["selection"]["across_runs"]}
+    return found, {choice["rule"]: choice for choice in found["selection"]["across_runs"]}
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_wilds_datasets_keep_their_own_metrics(camelyon, dataset, metric):
         write(camelyon / f"other/{split}_eval.csv", [row])
     best = choices(camelyon / "other", group="weight_decay")[1]["best ID"]
     assert (best["id"], best["ood"]) == (0.4, 0.3)
-    panels = {one["group"]: one["best_ood"] for one in choices(camelyon)[0]["panels"]}
+    panels = {panel["group"]: panel["best_ood"] for panel in choices(camelyon)[0]["panels"]}
     assert panels == {"dataset camelyon17": 0.75, f"dataset {dataset}": 0.3}
 
 
@@ -140,7 +140,7 @@ def test_real_domainbed_sweep(real_data):
                 pairs.append((inside, record["env2_in_acc"], record["env2_out_acc"]))
     found, _ = choices(folder)
     assert (found["n_models"], found["n_runs"], len(found["panels"])) == (200, 40, 10)
-    (panel,) = (one for one in found["panels"] if one["group"].endswith("held_out 2"))
+    (panel,) = (panel for panel in found["panels"] if panel["group"].endswith("held_out 2"))
     assert panel["pearson"] == pytest.approx(np.corrcoef(np.transpose(pairs))[0, 1])
     assert panel["selection"]["across_runs"][2]["ood"] == max(pairs, key=lambda p: p[2])[1]
 

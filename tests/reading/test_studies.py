@@ -51,9 +51,9 @@ def test_a_run_is_a_training_run_or_a_backbone():
         5,
     )
     assert (read(heads).unit, len(set(read(heads).table["run"]))) == ("backbone", 10)
-    one = heads[heads["backbone"] == 0]
-    assert len(set(read(one).table["run"])) == 20
-    two_rates = pd.concat([one.assign(rate=1), one.assign(rate=2, id_acc=one["id_acc"] / 2)])
+    first = heads[heads["backbone"] == 0]
+    assert len(set(read(first).table["run"])) == 20
+    two_rates = pd.concat([first.assign(rate=1), first.assign(rate=2, id_acc=first["id_acc"] / 2)])
     assert len(set(read(two_rates).table["run"])) == 40
 
 
@@ -61,7 +61,7 @@ def test_a_reshaped_table_is_still_a_study():
     methods, heads = idood.load_results("pcam-drift"), idood.load_results("pcam").query("epoch < 3")
     few = ["backbone", "method", "seed", "epoch", "id_acc", "ood_acc"]
     indexed, plain = methods.set_index(["method", "seed"]), pd.DataFrame(methods[few].to_dict())
-    assert [len(set(read(one).table["run"])) for one in (indexed, plain, heads[few])] == [
+    assert [len(set(read(table).table["run"])) for table in (indexed, plain, heads[few])] == [
         50,
         50,
         10,

@@ -179,18 +179,18 @@ def test_every_row_is_used_or_counted(save):
 
 
 @pytest.mark.parametrize(
-    ("closing", "n_models", "is_in_doubt"),
+    ("closing", "n_models", "is_ambiguous"),
     [
         ("Mean,0.82,0.62\nMax,0.84,0.66", 3, False),
         ("Total,3,3", 3, False),
         ("mean,0.85,0.5", 4, True),
     ],
 )
-def test_a_closing_row_is_a_summary_if_it_adds_up(save, closing, n_models, is_in_doubt):
+def test_a_closing_row_is_a_summary_if_it_adds_up(save, closing, n_models, is_ambiguous):
     path = save(f"pool,id_acc,ood_acc\na,0.8,0.6\nb,0.81,0.66\nc,0.84,0.61\n{closing}\n")
     found, settled = idood.audit(path).to_dict(), idood.audit(path, run="pool").to_dict()
     assert found["n_models"] == settled["n_models"] == n_models
-    assert ("pass run='pool'" in str(found["warnings"])) == is_in_doubt
+    assert ("pass run='pool'" in str(found["warnings"])) == is_ambiguous
     assert "kept as a model" not in str(settled["warnings"])
 
 

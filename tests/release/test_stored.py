@@ -107,7 +107,7 @@ def test_every_kind_of_backbone_keeps_its_place_in_the_cache(stored):
         **{model.name: backbone.Pretrained(model) for model in PRETRAINED_FOR.values()},
     }
     task = catalogue.look_up("mimic", "book")[0].load(progress=False)
-    keys = {name: features.feature_folder(task, one).name for name, one in backbones.items()}
+    keys = {name: features.feature_folder(task, model).name for name, model in backbones.items()}
     assert keys == json.loads(Path("identities.json").read_text())["cache_keys"]
 
 

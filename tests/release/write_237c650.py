@@ -122,7 +122,7 @@ def write_identities():
         **{model: backbone.Pretrained(model) for model in ("resnet50", "bert-tiny", "linear")},
     }
     task = studies["mimic"].load(progress=False)
-    keys = {name: features.feature_folder(task, one).name for name, one in backbones.items()}
+    keys = {name: features.feature_folder(task, model).name for name, model in backbones.items()}
     Path("identities.json").write_text(json.dumps({"settings": settings, "cache_keys": keys}))
 
 

@@ -36,7 +36,7 @@ def test_each_rule_names_its_checkpoint():
         columns=["run", "epoch", "id_acc", "ood_acc", "ood_val_acc"],
     )
     found = facts(table)
-    assert [(one["rule"], one["chosen"]) for one in found["selection"]["across_runs"]] == [
+    assert [(choice["rule"], choice["chosen"]) for choice in found["selection"]["across_runs"]] == [
         ("best ID", ["run a, epoch 2", "run b, epoch 2"]),
         ("last epoch", ["run b, epoch 3"]),
         ("best OOD validation", ["run b, epoch 1"]),

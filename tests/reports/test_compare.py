@@ -43,7 +43,7 @@ def words(table, **options):
 
 
 def answers(table, **options):
-    return {one["method"]: one["answer"] for one in entries(table, **options)}
+    return {entry["method"]: entry["answer"] for entry in entries(table, **options)}
 
 
 def test_each_answer_and_it_comes_first():
@@ -73,11 +73,11 @@ def test_a_method_that_only_beats_the_baselines_poor_models_is_said_to_lose():
 
 def test_pcam_is_paired_by_backbone_and_reads_alike_from_a_file(tmp_path):
     table = idood.load_results("pcam")
-    (found,) = [one for one in entries("pcam") if one["ood_column"] == "ood_acc"]
+    (found,) = [entry for entry in entries("pcam") if entry["ood_column"] == "ood_acc"]
     assert (found["paired"], found["n_runs"]) == (True, 10)
     means = table.pivot_table("ood_acc", "backbone", "method")
     expected = stats.ttest_rel(means["diverse"], means["erm"]).confidence_interval()
-    (random,) = [one for one in found["selection"] if one["rule"] == "random pick"]
+    (random,) = [choice for choice in found["selection"] if choice["rule"] == "random pick"]
     assert random["interval"] == pytest.approx(list(expected))
 
     highest = table[table["method"] == "erm"].groupby("backbone")["id_acc"].agg(["min", "max"])
@@ -100,7 +100,7 @@ def test_datasets_are_never_pooled():
         ]
     )
     found = compared(table).to_dict()
-    assert [(one["group"], one["answer"]) for one in found["comparisons"]] == [
+    assert [(entry["group"], entry["answer"]) for entry in found["comparisons"]] == [
         ("dataset a", "above"),
         ("dataset b", "below"),
     ]
@@ -160,8 +160,8 @@ def test_rows_that_are_not_used_are_counted():
     table.loc[:5, ["id_acc", "ood_acc"]] = 11.0
     table.loc[[40, 50], "method"] = None
     found = compared(table).to_dict()
-    (one,) = found["comparisons"]
-    assert (one["answer"], one["n_baseline_set_aside"], one["n_models"]) == ("above", 6, 34)
+    (entry,) = found["comparisons"]
+    assert (entry["answer"], entry["n_baseline_set_aside"], entry["n_models"]) == ("above", 6, 34)
     assert any("2 rows have no 'method'" in text for text in found["warnings"])
     assert any("6 of 36 for erm" in text for text in found["warnings"])
 
@@ -210,9 +210,12 @@ def awkward():
 def test_the_frame_and_the_dictionary_agree(awkward):
     found = json.loads(json.dumps(awkward.to_dict(), allow_nan=False))
     frame = awkward.to_frame().set_index(["method", "at"])
-    for one in found["comparisons"]:
-        for at, gain in [("matched ID", one), *((rule["rule"], rule) for rule in one["selection"])]:
-            row = frame.loc[one["method"], at]
+    for entry in found["comparisons"]:
+        for at, gain in [
+            ("matched ID", entry),
+            *((rule["rule"], rule) for rule in entry["selection"]),
+        ]:
+            row = frame.loc[entry["method"], at]
             assert row[["gain", "low", "high"]].tolist() == [gain["gain"], *gain["interval"]]
 
 

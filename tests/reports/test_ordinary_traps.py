@@ -12,9 +12,9 @@ import idood
 def runs(seeds, start=(0.8, 0.6), slope=(0.002, 0.002), epochs=8, stream=0):
     rng = np.random.default_rng(stream)
     table = pd.DataFrame({"seed": s, "epoch": e} for s in range(seeds) for e in range(epochs))
-    luck = rng.normal(0, 0.004, seeds)[table["seed"]]
+    seed_effect = rng.normal(0, 0.004, seeds)[table["seed"]]
     for name, first, gain in zip(("id_acc", "ood_acc"), start, slope, strict=True):
-        table[name] = first + gain * table["epoch"] + luck + rng.normal(0, 0.001, len(table))
+        table[name] = first + gain * table["epoch"] + seed_effect + rng.normal(0, 0.001, len(table))
     return table
 
 
@@ -67,8 +67,8 @@ def test_a_flat_folder_can_be_compared(tmp_path):
     found = idood.compare(
         two_methods(tmp_path, "{method}_seed{seed}.csv"), by="file", baseline="erm"
     )
-    (one,) = found.to_dict()["comparisons"]
-    assert (one["method"], one["n_runs"], one["n_baseline_runs"]) == ("dro", 8, 8)
+    (entry,) = found.to_dict()["comparisons"]
+    assert (entry["method"], entry["n_runs"], entry["n_baseline_runs"]) == ("dro", 8, 8)
 
 
 def test_a_comparison_says_at_once_how_many_models_diverged():

@@ -195,7 +195,9 @@ def test_each_of_the_papers_studies_trains_what_a_recorded_one_does(scale):
             return replace(design, experiment=type(design.experiment))
         return [replace(arm, model="", source=None) if arm.probe else arm for arm in design.arms]
 
-    related = [trained(one) for one in catalogue.STUDIES.values() if one.basis == catalogue.RELATED]
+    related = [
+        trained(study) for study in catalogue.STUDIES.values() if study.basis == catalogue.RELATED
+    ]
     others = [name for name, study in catalogue.STUDIES.items() if trained(study) not in related]
     # The first three differ in a model or in seeds, and the last is recorded itself.
     assert set(others) <= {"yearbook", "waterbirds", "camelyon17-front", "pacs"}

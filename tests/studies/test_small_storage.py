@@ -58,7 +58,7 @@ def test_a_long_job_resumes_from_storage_with_all_its_models(local, tmp_path, mo
     shutil.rmtree(local)
     for row in range(4):
         np.testing.assert_array_equal(
-            *(idood.load_logits(tmp_path / one, row) for one in ("run", "whole"))
+            *(idood.load_logits(tmp_path / name, row) for name in ("run", "whole"))
         )
 
 

@@ -20,7 +20,7 @@ from idood.results.folder import RunFolder
 pytestmark = pytest.mark.filterwarnings("ignore:Training may have")
 pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
-# Logs each epoch that any process trains, and lets the test slow them down.
+# Logs each epoch that any process trains, and holds it there while the file `hold` exists.
 SPY = """
 import os, pathlib, time
 from idood.training import saved_state
@@ -30,7 +30,8 @@ write, here = saved_state.write, pathlib.Path(__file__).parent
 def logged(path, content):
     with open(here / "epochs", "a") as log:
         print(os.getpid(), path.parent.name, content["epoch"], file=log)
-    time.sleep(0.3 * (here / "slow").exists())
+    while (here / "hold").exists():
+        time.sleep(0.02)
     write(path, content)
 
 saved_state.write = logged
@@ -49,9 +50,9 @@ sys.argv = arguments
 runpy.run_module(arguments[0], run_name="__main__")
 """
 FORKING = multiprocessing.get_context("forkserver")
-FORKING.set_forkserver_preload(["idood.studies.run", "torch._dynamo"])
-N_SEEDS = 4
-EPOCHS = 3 * N_SEEDS * 10  # Three methods, of ten epochs each.
+FORKING.set_forkserver_preload(["idood.studies.run", "torch._dynamo", "distributed"])
+N_SEEDS, N_EPOCHS = 3, 5
+EPOCHS = 3 * N_SEEDS * N_EPOCHS  # There are three methods.
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def undisturbed(mimic_tables, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IDOOD_DATA", str(mimic_tables))
         out = tmp_path_factory.mktemp("run")
-        return idood.run_study("mimic", out=out, n_seeds=N_SEEDS, workers=1)
+        return idood.run_study("mimic", out=out, n_seeds=N_SEEDS, epochs=N_EPOCHS, workers=1)
 
 
 class Lab:
@@ -80,7 +81,7 @@ class Lab:
         return process
 
     def idood(self, *arguments, **options):
-        command = f"idood run mimic --out run --n-seeds {N_SEEDS}"
+        command = f"idood run mimic --out run --n-seeds {N_SEEDS} --epochs {N_EPOCHS}"
         return self.start(*command.split(), *arguments, **options)
 
     def epochs(self):
@@ -112,7 +113,7 @@ def assert_same(table, expected):
 
 
 def test_sigkill_a_full_disk_and_a_truncated_checkpoint(lab, undisturbed):
-    for count in (14, 37):
+    for count in (7, 18):
         process = lab.idood("--workers", "1")
         lab.until(lambda count=count: len(lab.epochs()) >= count)
         process.kill()
@@ -133,17 +134,17 @@ def test_sigkill_a_full_disk_and_a_truncated_checkpoint(lab, undisturbed):
 
 
 def test_two_commands_on_one_folder_repeat_no_epoch(lab, undisturbed):
-    (lab.folder / "slow").touch()
+    (lab.folder / "hold").touch()
     both = [lab.idood("--workers", "1") for _ in range(2)]
     lab.until(lambda: len(lab.busy()) == 2 and len(lab.run.status()["running"]) == 2)
-    (lab.folder / "slow").unlink()
+    (lab.folder / "hold").unlink()
     for process in both:
         assert_same(lab.finished(process), undisturbed)
     assert len(lab.epochs()) == EPOCHS
 
 
 def test_local_workers_die_with_their_parent_and_may_die_alone(lab, undisturbed):
-    (lab.folder / "slow").touch()
+    (lab.folder / "hold").touch()
     parent = lab.idood("--workers", "2")
     lab.until(lambda: len(lab.busy()) == 2)
     (helper,) = psutil.Process(parent.pid).children()
@@ -154,7 +155,7 @@ def test_local_workers_die_with_their_parent_and_may_die_alone(lab, undisturbed)
     parent = lab.idood("--workers", "2")
     lab.until(lambda: len(lab.busy()) == 4)
     psutil.Process(parent.pid).children()[0].kill()
-    (lab.folder / "slow").unlink()
+    (lab.folder / "hold").unlink()
     assert_same(lab.finished(parent), undisturbed)
 
 
@@ -189,12 +190,12 @@ def test_images_on_dasks_default_workers(lab, tmp_path):
 
 
 def test_dask_with_one_worker_killed_midway(lab, undisturbed):
-    (lab.folder / "slow").touch()
+    (lab.folder / "hold").touch()
     address, workers = start_dask(lab, "--no-nanny", "--nthreads", "1", n_workers=2)
     client = lab.idood("--scheduler", address)
     lab.until(lambda: len(lab.busy()) == 2)
     workers[0].kill()
-    (lab.folder / "slow").unlink()
+    (lab.folder / "hold").unlink()
     assert_same(lab.finished(client), undisturbed)
     assert lab.busy() == {worker.pid for worker in workers}
     assert len(lab.epochs()) <= EPOCHS + 1

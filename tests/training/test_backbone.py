@@ -43,7 +43,7 @@ def test_features_are_cached_and_a_damaged_cache_is_made_again(tiny_task, tiny_n
 
 
 def test_other_data_settings_or_backbone_never_share_features(tiny_task, tmp_path):
-    one, file = Trained(RECIPE, 0), tmp_path / "model.pth"
+    first, file = Trained(RECIPE, 0), tmp_path / "model.pth"
     others = [
         Trained(RECIPE, 1),
         Trained(replace(RECIPE, weight_decay=0), 0),
@@ -51,7 +51,7 @@ def test_other_data_settings_or_backbone_never_share_features(tiny_task, tmp_pat
     ]
     tasks = [tiny_task, limited(tiny_task, 4, None), replace(tiny_task, source_digest="other")]
     folders = [features.feature_folder(tiny_task, other) for other in others]
-    folders += [features.feature_folder(task, one) for task in tasks]
+    folders += [features.feature_folder(task, first) for task in tasks]
     for content in ("old", "new"):
         file.write_text(content)
         folders.append(features.feature_folder(tiny_task, FromFile(file)))

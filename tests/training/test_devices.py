@@ -71,7 +71,7 @@ def numbers(task_of):
 
 
 def features_of(task, device):
-    return {name: torch.from_numpy(one.inputs).to(device) for name, one in task.splits.items()}
+    return {name: torch.from_numpy(split.inputs).to(device) for name, split in task.splits.items()}
 
 
 @on_both
@@ -168,7 +168,8 @@ def test_float16_resumes_with_its_loss_scale(tiny_task, tmp_path, monkeypatch):
     trained("yearbook-cnn", split, CPU, tmp_path / "resumed", replace(recipe, epochs=1))
     assert saved_state.read(tmp_path / "resumed")["scaler"]["scale"] < 2**16
     resumed, whole = (
-        trained("yearbook-cnn", split, CPU, tmp_path / one, recipe) for one in ("resumed", "whole")
+        trained("yearbook-cnn", split, CPU, tmp_path / name, recipe)
+        for name in ("resumed", "whole")
     )
     assert torch.equal(resumed, whole)
 

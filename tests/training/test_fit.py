@@ -83,7 +83,7 @@ def test_augmentation_gives_the_eight_symmetries_of_a_square():
     }
     torch.manual_seed(0)
     found = fit.flipped_and_turned(torch.tensor(image).expand(200, -1, -1, -1))
-    assert {one.numpy().tobytes() for one in found} == expected
+    assert {image.numpy().tobytes() for image in found} == expected
 
 
 def test_the_loop_equals_a_plain_one(task_of, tmp_path):
@@ -117,8 +117,8 @@ def test_reading_images_ahead_changes_nothing(tiny_task, tmp_path):
     split = tiny_task.splits["train"]
     lazy = replace(split, inputs=Images(split.inputs.__getitem__, np.arange(8)))
     plain, ahead = (
-        trained("yearbook-cnn", one, tmp_path / name, batch_size=1)[0]
-        for name, one in (("plain", split), ("ahead", lazy))
+        trained("yearbook-cnn", examples, tmp_path / name, batch_size=1)[0]
+        for name, examples in (("plain", split), ("ahead", lazy))
     )
     assert torch.equal(ahead, plain)
 

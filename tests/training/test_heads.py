@@ -65,7 +65,8 @@ def test_gradient_equals_autograd(similarity, n_classes, n_heads, batch_size, we
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("shared", [False, True])
-def test_trajectories_equal_torch_sgd_for_every_seed(similarity, n_classes, shared):
+def test_trajectories_equal_torch_sgd_for_every_seed(similarity, n_classes, shared, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)  # Shared batches are split by it.
     heads = make_heads(
         n_classes, range(4), similarity=similarity, shared_order=shared, learning_rate=0.003
     )

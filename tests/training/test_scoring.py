@@ -14,22 +14,23 @@ def split_of(labels, **fields):
     return Split(names=labels, inputs=labels, labels=labels, **fields)
 
 
-def scores_of(split, train, classes, predicted, margins):
+def scores_of(split, train, classes, predicted, margins, n_threads=1):
     """Those that need labels."""
     targets = Targets(split.labels, split.groups, training_weights(split, train), split.metric)
     predictions = Predictions(predicted, margins, np.ones(margins.shape))
-    scores = score_splits({"id": targets}, classes, lambda name: predictions)
+    scores = score_splits({"id": targets}, classes, lambda name: predictions, n_threads)
     return {
         name: values for (_, name), values in scores.items() if "acc" in name or name == "auroc"
     }
 
 
-@given(seed=st.integers(0, 1000), decimals=st.integers(0, 3))
-def test_binary_metrics_equal_scikit_learn_with_ties(seed, decimals):
+@given(seed=st.integers(0, 1000), decimals=st.integers(0, 3), n_threads=st.integers(1, 2))
+def test_binary_metrics_equal_scikit_learn_with_ties(seed, decimals, n_threads):
     rng = np.random.default_rng(seed)
     labels = np.r_[0, 1, rng.random(60) < 0.3].astype(int)
     margins = rng.normal(size=(3, 62)).round(decimals).astype(np.float32)
-    scores = scores_of(split_of(labels), split_of(labels), ["no", "yes"], margins > 0, margins)
+    split = split_of(labels)
+    scores = scores_of(split, split, ["no", "yes"], margins > 0, margins, n_threads)
     for model, margin in enumerate(margins):
         assert {name: values[model] for name, values in scores.items()} == pytest.approx(
             {
