@@ -2,6 +2,7 @@ import functools
 import gc
 import http.server
 import os
+import sys
 import threading
 import time
 import zlib
@@ -33,6 +34,13 @@ def no_waiting_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def one_worker_by_default(monkeypatch):
+    """A second worker would still be importing torch when a test's run ends."""
+    if workers := sys.modules.get("idood.studies.workers"):
+        monkeypatch.setattr(workers, "MEMORY_PER_WORKER", sys.maxsize)
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import os
 import subprocess
 import sys
 
@@ -32,38 +31,9 @@ main()
 """
 
 
-def command(*arguments, cwd, torch=False, **variables):
-    start = ["-m", "idood"] if torch else ["-c", WITHOUT_TORCH]
-    return subprocess.run(
-        [sys.executable, *start, *arguments],
-        cwd=cwd,
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-    )
-
-
-def test_quick_study_on_the_real_patches(real_data, tmp_path):
-    data = str(real_data("pcam").parent)
-    done = command(
-        "run",
-        "pcam",
-        "--scale",
-        "quick",
-        "--workers",
-        "1",
-        cwd=tmp_path,
-        torch=True,
-        IDOOD_DATA=data,
-    )
-    assert done.returncode == 0, done.stderr
-    assert "pcam: 2/2 jobs" in done.stderr
-    table = idood.load_results(tmp_path / "runs/pcam-quick")
-    assert set(table) >= set(idood.load_results("pcam"))
-    assert table["method"].value_counts().to_dict() == {"erm": 12, "diverse": 48}
-    assert table["id_auroc"].nunique() > 30
-    found = idood.audit(tmp_path / "runs/pcam-quick").to_dict()
-    assert (found["n_models"], found["n_runs"]) == (60, 2)
+def command(*arguments, cwd):
+    words = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+    return subprocess.run(words, cwd=cwd, capture_output=True, text=True)
 
 
 def test_audit_needs_no_torch_and_matches_the_function(tmp_path):

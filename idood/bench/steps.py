@@ -121,9 +121,11 @@ def compare(
     }
 
 
-def profile(device: torch.device, *, n_rows: int = 65_536, rounds: int = 9) -> dict[str, Any]:
+def profile(
+    device: torch.device, *, n_rows: int = 65_536, rounds: int = 9, steps: int = 96
+) -> dict[str, Any]:
     """A step as `idood run` takes it: against stacked autograd, and where its time goes."""
-    n_seeds, steps = 10, 96
+    n_seeds = 10
     heads = _heads(device, n_rows, 1_024, n_classes=2, n_seeds=n_seeds, batch=32)
     with one_thread():
         trainers = (partial(_first, stacked_step(heads, 0)[1]), steps), (heads.step, steps)

@@ -64,8 +64,8 @@ def stain_shift(*, progress: bool = True) -> PinnedTask:
     root, table = patch_table(progress=progress)
     whole, rng = _patches(root, table, SIDE), np.random.default_rng(0)
 
-    def balanced(rows: pd.DataFrame, most: int | None = None) -> np.ndarray:
-        return rows.index.to_numpy()[balanced_rows(rows["label"].to_numpy(), rng, most=most)]
+    def balanced(rows: pd.DataFrame, max_rows: int | None = None) -> np.ndarray:
+        return rows.index.to_numpy()[balanced_rows(rows["label"].to_numpy(), rng, max_rows)]
 
     pink = table.query("stain == 'pink' and folder == 'train'")
     held_out = balanced(pink, ID_ROWS)

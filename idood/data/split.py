@@ -98,10 +98,10 @@ def crossed(
 
 
 def balanced_rows(
-    labels: np.ndarray, rng: np.random.Generator, *, most: int | None = None
+    labels: np.ndarray, rng: np.random.Generator, max_rows: int | None = None
 ) -> np.ndarray:
     """Sorted positions of a random sample with equally many rows of each class."""
     classes, counts = np.unique(labels, return_counts=True)
-    each = counts.min() if most is None else min(counts.min(), most // len(classes))
+    each = counts.min() if max_rows is None else min(counts.min(), max_rows // len(classes))
     chosen = [rng.permutation(np.flatnonzero(labels == label))[:each] for label in classes]
     return np.sort(np.concatenate(chosen))

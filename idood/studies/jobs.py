@@ -100,7 +100,7 @@ class JobBuilder:
         fingerprints: Mapping[str, list[float]],
     ) -> list[Job]:
         """Seed by seed, so that an unfinished run has every method. ERM scores `adjustments`."""
-        trained, fronts = list[tuple[int, Job]](), list[tuple[int, Job]]()
+        jobs: list[tuple[Probe, Job]] = []
         prefix = "" if self.held_out is None else f"{fold_name(self.held_out)}-"
         for arm in design.arms:
             model = model_named(arm.encoder, self.task.input_kind)
@@ -112,12 +112,10 @@ class JobBuilder:
             named = {
                 f"{prefix}{file_name(arm.name)}-{run.method}-seed-{run.seed}": run for run in runs
             }
-            jobs = (self._probe_jobs if arm.probe else self._network_jobs)(
-                arm, model, named, adjustments
-            )
-            for run, job in zip(runs, jobs, strict=True):
-                (fronts if run.method == FRONT else trained).append((run.seed, job))
-        return [job for _, job in sorted([*trained, *fronts], key=lambda pair: pair[0])]
+            make = self._probe_jobs if arm.probe else self._network_jobs
+            jobs += zip(runs, make(arm, model, named, adjustments), strict=True)
+        jobs.sort(key=lambda pair: (pair[0].seed, pair[0].method == FRONT))
+        return [job for _, job in jobs]
 
     def _heads(
         self,

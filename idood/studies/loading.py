@@ -44,7 +44,7 @@ def form_for_a_new_run(study: Study, design: Design, scale: str, from_files: lis
         if isinstance(design, HeadDesign):
             frozen = backbones_of(design, task, from_files)
         else:
-            probes = [arm.source or arm.model for arm in design.arms if arm.probe]
+            probes = [arm.encoder for arm in design.arms if arm.probe]
             frozen = [Pretrained(model_named(name, task.input_kind)) for name in probes]
         if any(feature_folder(task, backbone).exists() for backbone in frozen):
             return "files"

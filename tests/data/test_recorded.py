@@ -1,5 +1,6 @@
-"""The real data behind the recorded studies."""
+"""The real data behind the recorded studies. One module, so that one worker loads it."""
 
+import functools
 import hashlib
 import itertools
 import os
@@ -8,13 +9,40 @@ import numpy as np
 import pandas as pd
 import pooch
 import pytest
+from typer.testing import CliRunner
 
 import idood
-from idood.data import arxiv_archive, diabetes, github, imdb
+from idood import cli
+from idood.data import arxiv_archive, diabetes, github, imdb, pcam
 from idood.data.task import limited
-from idood.studies.catalogue import RELATED, STUDIES
+from idood.studies.catalogue import RELATED, STUDIES, look_up
 
 RECORDED = [name for name, study in STUDIES.items() if study.basis == RELATED]
+FOLDERS = {"imdb-counterfactual": "counterfactual-imdb"}
+
+
+@pytest.fixture(scope="module")
+def patches(real_data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IDOOD_DATA", str(real_data("pcam").parent))
+        return pcam.patch_table(progress=False)
+
+
+@pytest.fixture(scope="module")
+def recorded_task(real_data, request):
+    """Gives all the rows of a recorded study, from its real data."""
+
+    @functools.cache
+    def load(study):
+        with pytest.MonkeyPatch.context() as patch:
+            if study.startswith("pcam"):
+                table = request.getfixturevalue("patches")
+                patch.setattr(pcam, "patch_table", lambda progress: table)
+            else:
+                patch.setenv("IDOOD_DATA", str(real_data(FOLDERS.get(study, study)).parent))
+            return look_up(study, "book")[0].load(progress=False)
+
+    return load
 
 
 def assert_apart(sets):
@@ -103,3 +131,77 @@ def test_arxiv_files_that_were_cut_short_are_made_again(server, private_cache, m
     for pattern in ("titles.parquet", "*.xz"):
         os.truncate(next(private_cache.rglob(pattern)), 50)
     assert arxiv_archive._titles(progress=False)["title"].tolist() == ["One"]
+
+
+@pytest.fixture(scope="module")
+def loaded(patches, recorded_task):
+    return patches[0], patches[1].set_index("name"), recorded_task("pcam")
+
+
+def test_duplicates_are_dropped_and_two_stains_found(loaded):
+    table = loaded[1]
+    assert len(table) == 26_000 - 975
+    means = table.groupby("stain")[["green", "blue"]].mean()
+    np.testing.assert_allclose(means.loc["pink"], [0.451, 0.300], atol=0.005)
+    np.testing.assert_allclose(means.loc["purple"], [0.537, 0.199], atol=0.005)
+
+
+def test_splits_hold_what_they_say(loaded):
+    _, table, task = loaded
+    expected = {
+        "train": ("pink", {"train"}),
+        "id": ("pink", {"train"}),
+        "ood": ("purple", {"train"}),
+        "ood_val": ("purple", {"valid", "test"}),
+    }
+    for name, (stain, folders) in expected.items():
+        split = task.splits[name]
+        rows = table.loc[split.names]
+        assert (set(rows["stain"]), set(rows["folder"])) == ({stain}, folders)
+        assert split.labels.tolist() == [int(path.split("/")[2]) for path in split.names]
+        assert name == "train" or split.labels.mean() == 0.5
+        assert np.asarray(split.inputs[np.arange(2)]).shape == (2, 96, 96, 3)
+
+
+def test_stain_agrees_with_the_label_in_80_percent_of_confounded_training(loaded, recorded_task):
+    for name, split in recorded_task("pcam-confounded").splits.items():
+        purple = (loaded[1].loc[split.names, "stain"] == "purple").to_numpy()
+        assert (split.domains == purple).all()
+        assert (split.groups["tumour_pink"] == ((split.labels == 1) & ~purple)).all()
+        agreement = (purple == split.labels).mean()
+        assert agreement == pytest.approx(0.8 if name == "train" else 0.5, abs=0.001)
+
+
+def test_drift_bins_are_in_order_of_colour(loaded, recorded_task):
+    splits = recorded_task("pcam-drift").splits
+    blue = [
+        loaded[1].loc[split.names[mask], "blue"]
+        for split in (splits["train"], splits["ood"])
+        for mask in split.groups.values()
+    ]
+    assert len(blue) == 10
+    assert all(first.min() >= second.max() for first, second in itertools.pairwise(blue))
+    assert np.asarray(splits["ood"].inputs[np.arange(2)]).shape == (2, 96, 96, 3)
+
+
+def test_every_drift_bin_is_half_tumour(recorded_task):
+    splits = recorded_task("pcam-drift").splits.values()
+    labels, bins = (
+        np.concatenate([getattr(split, n) for split in splits]) for n in ("labels", "domains")
+    )
+    assert (np.bincount(bins, labels) / np.bincount(bins)).tolist() == [0.5] * 10
+
+
+def test_quick_study_on_the_real_patches(patches, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pcam, "patch_table", lambda progress: patches)
+    arguments = ["run", "pcam", "--scale", "quick", "--workers", "1"]
+    done = CliRunner().invoke(cli.app, arguments, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    assert "pcam: 2/2 jobs" in done.output
+    table = idood.load_results(tmp_path / "runs/pcam-quick")
+    assert set(table) >= set(idood.load_results("pcam"))
+    assert table["method"].value_counts().to_dict() == {"erm": 12, "diverse": 48}
+    assert table["id_auroc"].nunique() > 30
+    found = idood.audit(tmp_path / "runs/pcam-quick").to_dict()
+    assert (found["n_models"], found["n_runs"]) == (60, 2)

@@ -256,7 +256,7 @@ def test_four_hospitals_score_as_with_scikit_learn(real_data, tmp_path):
     heart.to_csv(tmp_path / "heart.csv", index=False, na_rep="?")
 
     task = idood.Task.from_table(tmp_path / "heart.csv", label="sick", domain="hospital")
-    table = idood.run_study(task, out=tmp_path / "run", methods="erm", workers=1, progress=False)
+    table = idood.run_study(task, out=tmp_path / "run", methods="erm", keep_models=False, workers=1)
     ours = table.query("method == 'erm' and epoch == 10").groupby("held_out")
     folds, gaps = pd.read_parquet(tmp_path / "run/held_out.parquet"), []
     numbers = [name for name in names[:-1] if name not in categories]

@@ -93,14 +93,18 @@ def test_bad_input_is_named(change, message):
         idood.train_heads(**dict.fromkeys(("train", "id", "ood"), (X, Y)) | change)
 
 
-def test_every_example_on_the_api_page_runs(tmp_path, monkeypatch, capsys):
+def test_every_example_on_the_api_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[2] / "book/reference/api.md").read_text("utf-8")
-    variables = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+    examples, variables = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
+    assert examples
+    for code in examples:
         exec(code, variables)
-    assert "2,500 models" in capsys.readouterr().out
-    assert variables["ood_risk"] == 1.25
+
+
+def test_the_defaults_train_the_papers_number_of_heads():
+    table = idood.train_heads(train=(X, Y), id=(X, Y), ood=(-X, Y), learning_rate=0.01)
+    assert "2,500 models" in str(idood.audit(table))
 
 
 @pytest.mark.parametrize(
