@@ -70,6 +70,7 @@ def test_table_has_the_whole_grid_and_its_metadata(tiny, tmp_path):
         "meaning": "the ood images",
         "size": 8,
         "metric": "accuracy",
+        "majority": 0.5,
     }
     assert (metadata["seconds"]["backbones"], metadata["hardware"]["backbones"]) == (6.0, "abacus")
     assert str(tmp_path) not in json.dumps(metadata)
