@@ -320,16 +320,17 @@ def pin(
     state = hashlib.sha256(repr((task.input_kind, task.input_columns, task.classes)).encode())
     for name in sorted(hashes):
         state.update(b"".join(hashes[name]))
-    folds, messages = {}, []
-    for name, fold in task.folds().items() if task.held_out or not keep_duplicates else ():
+    folds: dict[Any, dict[str, Split]] = {}
+    messages: list[str] = []
+    for domain, fold in task.folds().items() if task.held_out or not keep_duplicates else ():
         own = {
             key: hashes.get(key) or [hashes[ALL][row] for row in task.rows_of(split)]
             for key, split in fold.splits.items()
         }
-        scored = to_score(fold.splits, own, task.input_kind, name, progress)
-        folds[name] = _with_unseen_counted(scored.splits, task.input_columns)
+        scored = to_score(fold.splits, own, task.input_kind, domain, progress)
+        folds[domain] = _with_unseen_counted(scored.splits, task.input_columns)
         messages += scored.messages
-    splits = folds.pop(None, dict(task.splits))
+    splits = folds.pop(None, dict(task.splits))  # Without held-out domains, it is its own fold.
     for name, split in splits.items():
         if isinstance(split.inputs, ImageFiles):
             counts = split.inputs.count_altered(progress)
