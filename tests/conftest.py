@@ -1,6 +1,8 @@
 import functools
+import gc
 import http.server
 import os
+import sys
 import threading
 import time
 import zlib
@@ -19,6 +21,26 @@ settings.load_profile("seeded")
 
 USER_CACHE = cache_folder()
 NEEDED = [*CHECKSUMS.read_text().split()[1::2], "arxiv-archive/titles.parquet"]
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking all that torch and the rest have imported."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Runs write thousands of small files, and no test cuts the power."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def one_worker_by_default(monkeypatch):
+    """A second worker would still be importing torch when a test's run ends."""
+    if workers := sys.modules.get("idood.studies.workers"):
+        monkeypatch.setattr(workers, "MEMORY_PER_WORKER", sys.maxsize)
 
 
 @pytest.fixture(autouse=True)
