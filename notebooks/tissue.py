@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    # %pip install --quiet "{package}"
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
 
 # %% [markdown]
 # # Training heads on tissue

@@ -2,7 +2,6 @@
 
 import re
 
-# Jupytext makes the last line a magic command in the notebook.
 INSTALL_CELL = """# %% tags=["install"]
 source = "{source}"  # @param {{type: "string"}}
 import importlib.util
@@ -10,7 +9,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = {wheel} if source.endswith(".whl") else f"idood{extra} @ git+{{source}}"
-    # %pip install --quiet "{{package}}"
+    get_ipython().run_line_magic("pip", f'install --quiet "{{package}}"')  # noqa: F821
 
 """
 

@@ -32,8 +32,8 @@ class TradeoffVerdict:
     given or as its scores show it.
 
     An inconclusive verdict has an `obstacle`, and mostly an `open_check` that it rests on. Any
-    other would turn inconclusive if a model's OOD score had the standard error `luck_to_overturn`.
-    Where a small OOD test set is the obstacle, the standard error `luck_to_settle` would remove it,
+    other would turn inconclusive if a model's OOD score had the standard error `noise_to_overturn`.
+    Where a small OOD test set is the obstacle, the standard error `noise_to_settle` would remove it,
     or is zero if more runs are needed as well. `between` names a setting whose few values make
     the drop.
     """
@@ -47,14 +47,14 @@ class TradeoffVerdict:
     found: tuple[Check, ...] = ()
     obstacle: str | None = None
     open_check: Check | None = None
-    luck_to_overturn: float | None = None
-    luck_to_settle: float = 0.0
+    noise_to_overturn: float | None = None
+    noise_to_settle: float = 0.0
     between: str | None = None
 
     @property
     def ood_noise_needed(self) -> float:
         """A standard error of OOD scores that would settle it, if the estimates held."""
-        return max(self.luck_to_settle, min(self.tolerance / 2 / _Z, self.least_drop / 2))
+        return max(self.noise_to_settle, min(self.tolerance / 2 / _Z, self.least_drop / 2))
 
 
 def tradeoff_verdict(
@@ -75,7 +75,7 @@ def tradeoff_verdict(
             continue
         x, y = (centred_by(groups, scores) + scores.mean() for scores in (kept.id, kept.ood))
         if y.var() < kept.ood.var() / 2 and _verdict(replace(kept, id=x, ood=y)).answer != "yes":
-            withdrawn = replace(verdict, answer="inconclusive", found=(), luck_to_overturn=None)
+            withdrawn = replace(verdict, answer="inconclusive", found=(), noise_to_overturn=None)
             return replace(
                 withdrawn, obstacle=FEW_VALUES, open_check=verdict.found[0], between=name
             )
@@ -101,14 +101,14 @@ def _verdict(every_model: Scores) -> TradeoffVerdict:
 
     large = [check for check in ranked if check.drop.mean >= MIN_DROP * ood_point]
     clear = [check for check in large if check.drop.p_value < check.p_needed]
-    found = [check for check in clear if _luck_to_reach(check, 0) > ood_noise]
+    found = [check for check in clear if _noise_to_reach(check, 0) > ood_noise]
     if found:
         found.sort(key=lambda check: -check.simultaneous_interval[0])
-        luck = max(_luck_to_reach(check, 0) for check in found)
-        return replace(verdict, answer="yes", found=tuple(found), luck_to_overturn=luck)
+        noise = max(_noise_to_reach(check, 0) for check in found)
+        return replace(verdict, answer="yes", found=tuple(found), noise_to_overturn=noise)
     if clear:
-        luck = max(_luck_to_reach(check, 0) for check in clear)
-        return replace(verdict, obstacle=OOD_NOISE, open_check=clear[0], luck_to_settle=luck)
+        noise = max(_noise_to_reach(check, 0) for check in clear)
+        return replace(verdict, obstacle=OOD_NOISE, open_check=clear[0], noise_to_settle=noise)
 
     suggestive = [check for check in large if _suggests_a_drop(check, tolerance)]
     if suggestive:
@@ -146,10 +146,10 @@ def _rule_out(
         for check in upper_half + [check for check in pooled if check.share == 0.25]:
             if _upper_bound(check) >= tolerance * np.sqrt(_reliability(check, id_noise)):
                 return replace(verdict, obstacle=ID_NOISE, open_check=upper_half[0])
-    weakest = min(broad, key=lambda check: _luck_to_reach(check, tolerance))
-    if (luck := _luck_to_reach(weakest, tolerance)) <= ood_noise:
-        return replace(verdict, obstacle=OOD_NOISE, open_check=weakest, luck_to_settle=luck)
-    return replace(verdict, answer="no", luck_to_overturn=luck)
+    weakest = min(broad, key=lambda check: _noise_to_reach(check, tolerance))
+    if (noise := _noise_to_reach(weakest, tolerance)) <= ood_noise:
+        return replace(verdict, obstacle=OOD_NOISE, open_check=weakest, noise_to_settle=noise)
+    return replace(verdict, answer="no", noise_to_overturn=noise)
 
 
 def _with_p_needed(
@@ -188,7 +188,7 @@ def _upper_bound(check: Check) -> float:
     return check.drop.mean + check.drop.margin(0.9)
 
 
-def _luck_to_reach(check: Check, bound: float) -> float:
+def _noise_to_reach(check: Check, bound: float) -> float:
     """The further standard error with which a drop's one-sided 95% limit would reach `bound`."""
     room = (check.drop.mean - bound) ** 2 - check.drop.margin(0.9) ** 2
     return float(np.sqrt(max(room, 0)) / _Z)

@@ -172,7 +172,7 @@ class Findings(Cloud):
 
     @cached_property
     def n_ood_to_explain(self) -> float | None:
-        error = self.panel.ood.is_fraction and self.verdict.luck_to_overturn
+        error = self.panel.ood.is_fraction and self.verdict.noise_to_overturn
         return noise.size_for(self.kept.ood, error) if error else None
 
     @property
