@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Choosing a model
@@ -41,18 +41,19 @@ name = "stain shift" if about["study"] == "pcam-choice" else "your run"
 #
 # | rule | picks the checkpoint with | needs |
 # |---|---|---|
-# | early stopping | the best ID accuracy after the first epoch | nothing |
+# | early stopping | the best ID accuracy among the first epoch's | nothing |
 # | class shares | OOD predictions whose class shares are nearest to those ID | OOD inputs |
 # | average confidence | the highest mean confidence on OOD inputs | OOD inputs |
 # | thresholded confidence | most OOD inputs above a confidence set on ID data | OOD inputs |
 # | agreement-on-the-line | the best OOD accuracy, as inferred from how models agree | OOD inputs |
-# | shifted validation | the best accuracy on [recoloured](stain.ipynb) patches | a known shift |
+# | shifted validation | the best accuracy on recoloured ID patches | OOD inputs, a known shift |
 #
 # Each rule picks among one seed's checkpoints: either [the heads](main_result.ipynb) on a pilot
-# DenseNet, or [the probes](other_datasets.ipynb) of the reversed shortcut. It sees 1,000 unlabelled
+# DenseNet, or [the probes](other_datasets.ipynb) of the stain shortcut. It sees 1,000 unlabelled
 # OOD patches, of which between 10% and 90% are tumour. Its pick is scored on the other OOD patches,
-# weighted to the same share. The shortcut has only one backbone, so its intervals are over seeds,
-# and understate the uncertainty.
+# weighted to the same share. The shortcut is thus scored on average accuracy here, and not on its
+# worst group, so much less is at stake than in Figure 12. It has only one backbone, so its
+# intervals are over seeds, and understate the uncertainty.
 
 
 # %%
@@ -67,7 +68,7 @@ def gains_of(picks):
     return picks.groupby(["rule", "labels", "prevalence", "repeat"], sort=False)["gain"].mean()
 
 
-gains = {name: gains_of(table), "reversed shortcut": gains_of(probes)}
+gains = {name: gains_of(table), "stain shortcut": gains_of(probes)}
 gains = pd.concat(gains, names=["shift"]).reset_index()
 unlabelled = gains.query("labels == 0 and rule not in ['best ID', 'commoner class']")
 means = unlabelled.groupby(["shift", "rule", "prevalence"])["gain"].transform("mean")
@@ -102,12 +103,12 @@ balanced = cases["balanced classes"].pivot_table("gain", ["shift", "repeat"], "r
 book.show_effects(balanced.rename_axis(columns="gain on balanced classes"))
 
 # %% [markdown]
-# We designed this comparison after trials on four of its ten backbones. Early stopping is the one
+# We designed this comparison after trials on four of the ten pilots. Early stopping is the one
 # rule that we could repeat on the fresh backbones, where it gains clearly on the DenseNets and not
 # on the ResNets.
 
 # %%
-networks = {"DenseNet-121": "pcam-front", "ResNet-18": "pcam-front-resnet18"}
+networks = {"fresh DenseNets": "pcam-front", "ResNets": "pcam-front-resnet18"}
 tables, abouts = zip(*map(book.load_study, networks.values()), strict=True)
 fresh = pd.concat(tables, keys=networks, names=["network"]).reset_index("network")
 unit = ["network", "backbone"]
@@ -187,10 +188,11 @@ book.show_effects(few.rename_axis(columns=["tumour", "gain"]))
 # rule that chose the model.
 #
 # **With no OOD labels,** use what you know about the shift. If you can imitate it, [remove it from
-# the features](stain.ipynb), or select on validation data that you have shifted. If you know the
-# class shares OOD, select the checkpoint that reproduces them. If you know neither, keep the best
-# ID checkpoint, and treat its OOD accuracy as unknown. `idood.choose` shows what each rule would
-# pick in your own runs.
+# the features](stain.ipynb), or select on validation data that you have shifted. If you are sure
+# that the class shares stay as they are ID, select the checkpoint that reproduces them. If you know
+# neither, keep the best ID checkpoint, and treat its OOD accuracy as unknown. It may be poor, but
+# no other rule beat it under both shifts. `idood.choose` shows what each rule would pick in your
+# own runs.
 #
 # **With a hundred,** refit the last layer, and give those examples a tenth of the loss ($\alpha =
 # 0.1$). If you cannot refit, select on them. A hundred labels measure an accuracy only to within

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The attainable front
@@ -19,10 +19,10 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # $$(1 - \alpha) \times \text{ID loss} + \alpha \times \text{OOD loss}$$
 #
 # over linear heads. Here we examine that front on the backbones of [the main
-# experiment](main_result.ipynb), and place the paper's heads against it. The losses are
-# class-balanced cross-entropies with an L2 penalty, so $\alpha = 0$ is ERM trained to convergence.
-# The other heads use OOD labels, which makes them a yardstick and not a method. `idood.trace_front`
-# fits them on your own features.
+# experiment](main_result.ipynb), and place the paper's heads against it. We use twelve values of
+# $\alpha$. The losses are cross-entropies with an L2 penalty that is chosen by ID loss, so $\alpha
+# = 0$ is ERM trained to convergence. The other heads use OOD labels, which makes them a yardstick
+# and not a method. `idood.trace_front` fits them on your own features.
 
 # %% tags=["parameters"]
 # `study` may also be "camelyon17-ridge", or a run folder. `settings` changes a run.
@@ -48,8 +48,8 @@ if "held_out" in table:  # Each held-out domain counts as a backbone does.
     table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
 
 resnets, about_resnets = book.load_study("pcam-front-resnet18")
-name = "DenseNet-121" if about["study"] == "pcam-front" else "your run"
-models = pd.concat({name: table, "ResNet-18": resnets}, names=["network"])
+name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
+models = pd.concat({name: table, "ResNets": resnets}, names=["network"])
 models = models.reset_index("network").reset_index(drop=True)
 unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
@@ -84,7 +84,8 @@ book.show(axes, rests_on=[about, about_resnets], name="front")
 # ## Most of the gain is free
 #
 # The *OOD gap* is the ID score minus the OOD score at $\alpha = 0$. As before, a gain is *free* if
-# it costs under half a point ID. We call the further gain *priced*.
+# it costs under half a point ID. We call the further gain *priced*. What is *not reached* is
+# negative if the front more than closes the gap.
 
 
 # %%
@@ -105,10 +106,10 @@ gaps = split_of_gap("front")
 book.show_effects(gaps.rename_axis(columns="points of accuracy"), spec="z.1f")
 
 # %% [markdown]
-# About 13 points of accuracy are free on both networks, and only the last two have a price. That
-# closes the DenseNets' whole gap, and leaves over a third of the ResNets'. So on these features,
-# ERM's low OOD accuracy is mostly underspecification, with a small trade-off on top. The front is
-# what 2,290 OOD labels attain, and is not an upper bound.
+# About 13 points of accuracy are free on both networks, and only the last two have a price.
+# Together they close the DenseNets' whole gap, and leave over a third of the ResNets'. So on these
+# features, ERM's low OOD accuracy is mostly underspecification, with a small trade-off on top. The
+# front is what 2,290 OOD labels attain, and is not an upper bound.
 #
 # Three things could flatter it. The gain might be only a better threshold, so we repeat it in
 # AUROC. Fitting and scoring use different patches of the same slides, so we also score on other
@@ -126,8 +127,8 @@ checks = {
 book.show_effects(pd.DataFrame(checks).rename_axis(columns="points"), spec="z.1f")
 
 # %% [markdown]
-# The gain is large in AUROC too, about eight points of it carry over to other slides, and neither
-# control gains as much as one.
+# In AUROC, about half of the DenseNets' free gain remains, and nearly all of the ResNets'. On other
+# slides, the gain in accuracy is seven to eight points. Neither control gains as much as one.
 #
 # ## The foot of the front follows the square-root law
 #

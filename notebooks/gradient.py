@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The diversity loss
@@ -73,12 +73,12 @@ densenets, about_densenets = book.load_study("pcam-front")
 resnets, _ = book.load_study("pcam-front-resnet18")
 losses = {"erm": "none (ERM)", "diverse": "squared, λ = 10"}
 losses |= {f"signed-{weight}": f"signed, λ = {weight}" for weight in (0.036, 0.1, 0.3)}
-heads = pd.concat({"DenseNet-121": densenets, "ResNet-18": resnets}, names=["network"])
+heads = pd.concat({"fresh DenseNets": densenets, "ResNets": resnets}, names=["network"])
 heads = heads.query("method in @losses and seed == 0").reset_index("network")
 heads = heads.assign(loss=heads["method"].map(losses)).reset_index(drop=True)
 heads[["id_acc", "ood_acc"]] *= 100
 
-first = heads.query("network == 'DenseNet-121' and backbone == 10").set_index("method")
+first = heads.query("network == 'fresh DenseNets' and backbone == 10").set_index("method")
 axes = book.panels(3, columns=3, height=2.5, sharex=True, sharey=True)
 for ax, method in zip(axes, ["diverse", "signed-0.1", "signed-0.3"], strict=True):
     for name, color, label in ((method, book.GREY, "diverse heads"), ("erm", book.RED, "ERM")):
@@ -157,7 +157,7 @@ book.show_table(pd.DataFrame(differences), "{:z.2f}")
 # OOD patches in ten, because different directions in feature space can carry much the same
 # information. Closing the loophole makes almost no difference.
 #
-# ## Other losses give the same lead over ERM, and slower training gives none
+# ## Other losses give the same lead over ERM, and slower training no clear one
 #
 # We repeat the main result's test at each setting. We select the best checkpoint on OOD validation
 # data, for ERM and for each head number, and compare them on the test sets. ERM is trained with the
@@ -321,6 +321,7 @@ book.show_table(pd.Series(agreement).rename_axis("check").to_frame("matches auto
 # %% [markdown]
 # ## The answer
 #
-# The form of the loss matters little. The squared loss, two variants of it and a small signed loss
-# all find similarly good OOD heads, and λ can vary a hundredfold. The optimiser seems to matter
-# more, since we find no lead over ERM when training is slower than our default.
+# The form of the loss changes the shape of the cloud more than its best heads. The squared loss,
+# two variants of it and a small signed loss all find similarly good OOD heads, and on these
+# backbones λ can vary a hundredfold (on [the lab's](lab.ipynb) it matters). The optimiser seems to
+# matter more, since we find no clear lead over ERM when training is slower than our default.

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The lab
@@ -216,8 +216,9 @@ book.show_effects(effects_of("learning rate 0.0001"))
 
 # %% [markdown]
 # Both scores now rise, by seven points or more. Ten epochs at this rate go about as far as one did
-# before, so the new arrow ends where the old one began. The two are stretches of one curve that
-# rises and then falls, and a study finds a trade-off only if it trains past the peak.
+# before, so if you make this change in the form, the new arrow ends where the old one began. The
+# two are stretches of one curve that rises and then falls, and a study finds a trade-off only if it
+# trains past the peak.
 #
 # ### Solutions 3 and 4
 

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Inverse correlation on tissue
@@ -16,7 +16,8 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # Figures 8 to 10. The paper trains ERM and diverse heads on ten Camelyon17 backbones. We run the
 # same design on [pink and purple patches](tissue.ipynb), which tests whether the finding carries
 # over to a related dataset. Training takes hours, so we load saved results. To train on Camelyon17
-# itself, [change the form in Colab](../book/reference/colab.md).
+# itself, [open this notebook in Colab](../book/reference/colab.md), and choose it in the form at
+# the top.
 
 # %% tags=["parameters"]
 # `study` may also be a run folder. `settings` changes a run, as in {"n_backbones": 2}.
@@ -47,17 +48,24 @@ name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
 # one ERM head and 24 diverse heads with each of ten seeds, and score every head after each of ten
 # epochs. That gives 25,000 models, as in the paper. Heads are trained by SGD with momentum 0.9, a
 # learning rate of 0.001 and batches of 32. The paper does not state those three values, so we took
-# them from the backbones' recipe. Our backbones see far fewer patches than the paper's do, and are
-# weaker.
+# them from the backbones' recipe. Our backbones see far fewer patches than the paper's, which come
+# from the WILDS benchmark, and are weaker.
+#
+# Besides the two test sets, we have an *OOD validation set* of purple patches from other slides, so
+# that a model can be selected without touching the OOD test set. (The folders below are
+# PatchCamelyon's own, and share no slides.) Besides accuracy, we report *AUROC*: the probability
+# that a tumour patch gets a higher output than a normal one. It measures a head's ranking of the
+# patches, whatever its decision threshold.
 
 # %%
 book.show_design(about)
 
 # %% [markdown]
 # We first explored ten *pilot* DenseNets. A pattern that is found by exploring can be chance, so we
-# then fixed three tests, and ran them on ten fresh DenseNets and on five fine-tuned ResNet-18s
-# (whose recipe we had tried once). Two of these tests are in this chapter, and the third is in the
-# next. Every other comparison is exploratory.
+# then fixed three tests, and ran them on ten *fresh* DenseNets, with seeds 10 to 19, and on five
+# *ResNets*. Those are ImageNet ResNet-18s, which we fine-tuned for four epochs with AdamW, flips
+# and quarter turns, a recipe that we had tried once. Two of these tests are in this chapter, and
+# the third is in the next. Every other comparison is exploratory.
 #
 # Heads that share a backbone are correlated, so we treat each backbone as one sample. Brackets in
 # this book are 95% confidence intervals over those samples. All backbones share the same test sets,
@@ -66,7 +74,7 @@ book.show_design(about)
 # %%
 resnets, about_resnets = book.load_study("pcam-front-resnet18")
 pilots, _ = book.load_study("pcam")
-networks = {name: table, "ResNet-18": resnets, "pilot DenseNets": pilots}
+networks = {name: table, "ResNets": resnets, "pilot DenseNets": pilots}
 models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
 scores = [f"{split}_{kind}" for split in ("id", "ood", "ood_val") for kind in ("acc", "auroc")]
 models[scores] *= 100
@@ -110,8 +118,9 @@ book.show(axes, rests_on=about, number=3)
 #
 # The paper claims that the diverse set *includes* models with higher OOD and lower ID accuracy. The
 # best of thousands would look good by chance, so we select each method's best checkpoint on OOD
-# validation data, and compare the two on the test sets. To give both methods equally many
-# candidates, we select among the diverse heads of one number at a time, and average the 24 results.
+# validation data, and compare the two on the test sets. ERM offers 100 candidates (ten seeds × ten
+# epochs), and the diverse method 2,400. For fairness, we select among the 100 checkpoints of the
+# first diverse head, then among those of the second, and so on, and average the 24 results.
 #
 # **First test, fixed in advance:** diverse minus ERM is above zero in OOD accuracy, and below zero
 # in ID accuracy.
@@ -137,11 +146,11 @@ leads = {
 book.show_effects(pd.DataFrame(leads).rename_axis(columns="diverse minus ERM"))
 
 # %% [markdown]
-# **The fresh DenseNets confirm the paper's main result.** Their selected diverse heads gain three
-# points of OOD accuracy, and give up two of ID accuracy. The lead vanishes in AUROC, which ignores
-# the decision threshold, so these heads have a better threshold for purple patches and not a better
-# ranking of them. On the ResNets the test fails: their diverse heads lose ID accuracy and gain
-# nothing clear.
+# **The paper's main result carries over to the fresh DenseNets.** Their selected diverse heads gain
+# three points of OOD accuracy, and give up two of ID accuracy. The lead vanishes in AUROC, which
+# ignores the decision threshold, so these heads have a better threshold for purple patches and not
+# a better ranking of them. On the ResNets the test fails: their diverse heads lose ID accuracy and
+# gain nothing clear.
 #
 # ## The diversity loss spreads the heads in both directions
 
@@ -176,8 +185,8 @@ if len(about["classes"]) == 2:
 # put the threshold. Their *mean* is ahead of ERM's on the fresh DenseNets, level with it on the
 # pilots, and behind it on the ResNets. So the method offers a wider choice, and is no remedy by
 # itself. Our loss squares each product of gradients, because the paper's Eq. 1 has no minimum; [an
-# appendix](gradient.ipynb) compares the two, and finds that the lead shrinks with fewer seeds and
-# vanishes under slower training.
+# appendix](gradient.ipynb) compares the two, and finds no clear lead when the heads are trained
+# more slowly.
 #
 # ## The falling line recurs on every fresh backbone, and on other slides
 
@@ -186,8 +195,8 @@ axes = draw_backbones(backbones, "ood_acc", columns=5, height=1.6)
 book.show(axes, rests_on=about, number=8)
 
 # %% [markdown] tags=["caption"]
-# **Figure 8. Backbones differ far more OOD than ID.** This is Figure 3 for every backbone. Each
-# panel has its own axes.
+# **Figure 8. The falling line recurs on all ten backbones.** This is Figure 3 for every backbone.
+# Each panel has its own axes.
 
 # %%
 if "ood_val_acc" in table:
@@ -225,9 +234,10 @@ swapped = lead("ood_acc")["ood_val_acc"].to_frame("accuracy on the second OOD se
 book.show_effects(swapped.rename_axis(columns="diverse minus ERM"))
 
 # %% [markdown]
-# On the fresh DenseNets, both halves fall. We do not see the paper's rising stretch on any network,
-# perhaps because our heads span only a few points of ID accuracy. On the second OOD set the diverse
-# heads' lead is smaller, and not significant.
+# On the fresh DenseNets, both halves fall. With our squared loss we do not see the paper's rising
+# stretch on any network, and the heads span only a few points of ID accuracy. [The loss as
+# printed](gradient.ipynb), at its largest weight, does give a long rising tail. On the second OOD
+# set the diverse heads' lead is smaller, and not significant.
 #
 # ## Longer training raises ID accuracy and lowers OOD accuracy
 
@@ -292,10 +302,10 @@ book.show_effects(pd.DataFrame(windows).rename_axis(columns="change in AUROC"))
 # %%
 binned = timed.assign(T=10 ** (np.round(2 * np.log10(timed["T"])) / 2))
 curves = binned.groupby([*unit, "T"], sort=False)[["id_auroc", "ood_auroc"]].mean()
-curves = (curves.reset_index("T") - middle.assign(T=0)).reset_index()
+curves = curves.sub(middle).reindex(middle.index.unique("network"), level=0).reset_index()
 
 axes = np.ravel(book.panels(curves["network"].nunique(), height=2.6, sharey=True))
-for ax, (network, rows) in zip(axes, curves.groupby("network"), strict=True):
+for ax, (network, rows) in zip(axes, curves.groupby("network", sort=False), strict=True):
     for score, label in (("id_auroc", "ID"), ("ood_auroc", "OOD")):
         sns.lineplot(rows, x="T", y=score, errorbar=book.interval, label=label, ax=ax)
     ax.axhline(0, color="black", lw=0.6)

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Other datasets
@@ -17,6 +17,16 @@ if not getattr(importlib.util.find_spec("idood"), "origin", None):
 # design on a related dataset, and the text describes those saved results. To train on one of the
 # paper's own, [choose it in the form in Colab](../book/reference/colab.md), and it takes its
 # counterpart's place.
+#
+# | shift | the paper's data | our data | Figures |
+# |---|---|---|---|
+# | later *titles* of papers | Wild-Time's arXiv | another arXiv archive | 6, 11 |
+# | a *shortcut* stops working | Waterbirds | tissue whose stain gives the label away | 6, 12 |
+# | rare *groups* | CivilComments | revised film reviews | 13, 14 |
+# | later hospital *records* | MIMIC | patients with diabetes | 15 |
+# | gradual *drift* | Yearbook | tissue from pink to purple | 16 |
+#
+# A shortcut is a spurious feature that predicts the label in most of the training set.
 
 # %% tags=["parameters"]
 # `study` may also be a run folder. `settings` changes a run, as in {"n_seeds": 2}.
@@ -85,7 +95,8 @@ def models_of(section, score="acc"):
 # validation data, and compare the two on the test sets. The **OOD gain** is the [cost of choosing
 # by ID](selection.ipynb), and the **control** is that gain with ID scores shuffled. The gain is
 # zero if ID scores are a perfect guide, equals the control if they are unrelated to OOD scores, and
-# exceeds it if they mislead.
+# exceeds it if they mislead. We speak of a trade-off wherever a clear gain OOD comes with a clear
+# loss ID. If the gain also exceeds the control, choosing by ID is worse than chance.
 #
 # We select *within runs*; *along paths*, with one epoch for all seeds of a method, so that a run's
 # random swings cannot help; and *across methods*, among all of a seed's checkpoints. The ID set
@@ -133,6 +144,7 @@ def show_test(models):
 # %%
 FAMILIES = {"^erm.*": "ERM", ".*balanced": "balancing", "^mixup.*": "mixup", "label-": "label "}
 COLOURS = {"ERM": book.RED, "balancing": book.BLUE, "mixup": book.GREEN, "label shift": book.GREY}
+MODELS = {"resnet": "ResNet-", "bert-tiny": "BERT-tiny", "minilm": "MiniLM", "-probe": " probes"}
 
 
 def frame(ax, title, rows):
@@ -140,6 +152,7 @@ def frame(ax, title, rows):
     low, high = np.minimum(scores.quantile(0.04), picks.min()), scores.max()
     margin = 0.04 * (high - low) + 0.1
     x_limits, y_limits = zip(low - margin, high + margin, strict=True)
+    title = pd.Series(title).replace(MODELS, regex=True).item()
     ax.set(title=title, xlim=x_limits, ylim=y_limits)
     ax.set(xlabel="ID score (%)", ylabel="OOD score (%)")
 
@@ -179,8 +192,9 @@ book.label_marks(ax)
 book.show(axes, rests_on=[abouts["titles"], abouts["shortcut"]], number=6)
 
 # %% [markdown] tags=["caption"]
-# **Figure 6. Under a shortcut, the probes' best ID and best OOD epochs differ.** Each run has
-# one square and one ring.
+# **Figure 6. Under a shortcut, the probes' best ID and best OOD epochs differ.** Each run has one
+# square and one ring. The OOD score is accuracy on titles, and the worst group's accuracy under the
+# shortcut.
 
 # %% [markdown]
 # These are the paper's two headline cases, on our data. On titles, the rings sit on the squares.
@@ -213,18 +227,19 @@ show_test(titles)
 # *worst-group* accuracy, the lowest over the four groups. The paper finds inverse correlations both
 # for probes and for a fine-tuned ResNet-50.
 #
-# We draw 4,795 tissue patches, of which 80% are either normal and pink or tumour and purple. (At
-# 95%, [ERM does no better than the stain alone](../book/reference/data.md).) The ID and OOD test
-# sets each have 500 further patches of each group, and OOD validation has 250 from other slides.
-# The ID score weights the groups as in training; the paper does not state its own. To suit a CPU,
-# we crop the central 48 pixels, and fine-tune a ResNet-18.
+# For our *stain shortcut*, we draw 4,795 tissue patches, of which 80% are either normal and pink or
+# tumour and purple. About three quarters are normal, to match the imbalance of Waterbirds. (At 95%,
+# [ERM does no better than the stain alone](../book/reference/data.md).) The ID and OOD test sets
+# each have 500 further patches of each group, and OOD validation has 250 from other slides. The ID
+# score weights the groups as in training; the paper does not state its own. To suit a CPU, we crop
+# the central 48 pixels, and fine-tune a ResNet-18.
 
 # %%
 book.show(draw(shortcut), rests_on=abouts["shortcut"], number=12)
 
 # %% [markdown] tags=["caption"]
 # **Figure 12. The methods that are best on the worst group are not the best ID.** The OOD score is
-# worst-group accuracy.
+# worst-group accuracy. Each path is one method, coloured by its family.
 
 # %%
 show_test(shortcut)
@@ -233,10 +248,11 @@ show_test(shortcut)
 # **The probes reproduce the paper's finding.** Most of their paths rise and then bend down, so
 # stopping early gains two or three points OOD for about as many ID. That is below the control,
 # since ID scores do rule out the untrained epochs. Across methods, ID scores mislead: the gain is
-# 26 points, which exceeds the control, for nine points ID. The three high paths are group balancing
-# and two forms of selective mixup. The fine-tuned networks lean the same way, but three seeds
-# cannot settle it. We built this shortcut on purpose, so it says nothing about how common such
-# shortcuts are.
+# 26 points, which exceeds the control, for nine points ID. The three high paths are group
+# balancing, in blue, and the two forms of selective mixup that pair examples from different groups
+# of one class or of one domain. The fine-tuned networks lean the same way, but three seeds cannot
+# settle it. We built this shortcut on purpose, so it says nothing about how common such shortcuts
+# are.
 #
 # ## Rare groups in text show no clear trade-off within runs
 #
@@ -269,10 +285,12 @@ if probes:
 show_test(tuned | probes)
 
 # %% [markdown]
-# Fine-tuning gives no clear gain along paths, and the probes give under a point, so only the
-# paper's second claim holds here. Across methods the probes gain a few points, less than the
-# control; their two highest paths are group balancing and a selective mixup. Each test group has
-# only about 240 reviews, so differences of this size are uncertain.
+# In Figure 13 the paths climb to one cluster, except for selective mixup's, which stays further
+# left and higher. In Figure 14 they rise in parallel, and end side by side. Fine-tuning gives no
+# clear gain along paths, and the probes give under a point, so only the paper's second claim holds
+# here. Across methods the probes gain a few points, less than the control; their two highest paths
+# are group balancing and a selective mixup. Each test group has only about 240 reviews, so
+# differences of this size are uncertain.
 #
 # ## On hospital records, ID accuracy is a good guide
 #
@@ -325,9 +343,9 @@ show_test(drift)
 
 # %% [markdown]
 # Stopping early gains about a point OOD for two or three ID, which is about the control. The worst
-# group's paths rise and then fall, as the paper describes, though by less than that group's
-# sampling error. Average accuracy falls over the whole range, and not only at its top. Label shift
-# does worst, since it mistakes the effect of the stain for a change in class shares.
+# group's paths rise and then fall, which resembles the paper's pattern, though by less than that
+# group's sampling error. Average accuracy falls over the whole range, and not only at its top.
+# Label shift does worst, since it mistakes the effect of the stain for a change in class shares.
 #
 # ## The audit confirms only the drift's trade-off
 #
@@ -350,12 +368,12 @@ book.show_table(overview.rename_axis(["data", "model"]), "{}")
 # `idood.audit` is stricter than our direct test. It corrects for searching the whole table, counts
 # each method as one sample when it compares methods, and allows for the sampling error of the test
 # sets. With a few hundred examples in each group, it leaves even the shortcut's probes
-# inconclusive. Its "no" rules out a loss of two points.
+# inconclusive. Its one "yes" treats the drift's runs as independent, though those of one seed start
+# from the same weights.
 #
 # ## Your own runs get the same figure and test
 #
-# If `study` is a run folder of any other dataset, its figure and test appear here. The last two
-# tables give the splits and recipes of whichever study the form names.
+# If `study` is a run folder of any other dataset, its figure and test appear here.
 
 # %%
 if chosen == "own":
@@ -364,6 +382,12 @@ if chosen == "own":
 # %%
 if chosen == "own":
     show_test(models_of("own"))
+
+# %% [markdown]
+# These are the splits and recipes of the study in the form, which is the stain shortcut unless you
+# have changed it.
+
+# %%
 book.show_design(about)
 
 # %% [markdown]
@@ -374,7 +398,7 @@ book.show_design(about)
 #
 # | where | what was seen |
 # |---|---|
-# | natural language inference | Rankings reverse under severe shifts, and hold under mild ones. |
+# | natural language inference | Rankings reverse under its severe shifts. |
 # | BERT's seeds (McCoy et al.) | Runs that tie on MNLI differ widely on HANS. |
 # | CIFAR-10 (Kaplun et al.) | Better classifiers do worse on one subset of the images. |
 # | CelebA (Xie et al.) | A rising trend has falling stretches. |
@@ -422,15 +446,14 @@ book.show_table(published, dict.fromkeys(published, "{:+.2f}") | {published.colu
 # %% [markdown]
 # The overall correlation is positive at every hospital. Yet **at hospital 2, the best tenth by ID
 # accuracy lies about three points below the peak**, against about one point at most elsewhere. Of
-# the X-rays' five domains, two have a negative correlation. These tables name no runs, so their
-# rows are not independent and we give no intervals. The models also saw four hospitals, where the
-# paper's saw three.
+# the X-rays' five domains, two have a negative correlation. A largest drop tends to be
+# overestimated. These tables name no runs, so their rows are not independent and we give no
+# intervals. The models also saw four hospitals, where the paper's saw three.
 #
 # ### Four runs on Waterbirds are too few to tell
 #
 # A [public copy](https://github.com/chengyuehuang511/group_DRO) of Sagawa et al.'s code holds the
-# logs of four ResNet-50 runs on Waterbirds. Two use ERM and two reweight the classes; the one named
-# "focal" uses no focal loss.
+# logs of four ResNet-50 runs on Waterbirds. Two use ERM and two reweight the classes.
 
 # %%
 logs = idood.read(examples.waterbirds_logs()).table
@@ -439,11 +462,11 @@ book.show_effects(compare_picks(logs, logs, ["run"]).rename_axis(columns="within
 
 # %% [markdown]
 # Selecting on OOD validation data gains about four points on the worst group, for under a point ID.
-# The control is about as large, and these are unreviewed working logs that share one seed.
+# But these are unreviewed working logs that share one seed, so the interval is not to be trusted.
 #
 # ## The answer
 #
 # Sometimes. The trade-off is large across methods under a shortcut, and about a point within runs
 # under drift. It is unclear on the reviews, and absent on titles and hospital records. Published
-# Camelyon17 results show it at the paper's hospital. [The next chapter](theory.ipynb) explains how
-# it can arise even in a linear model.
+# Camelyon17 results suggest it at the paper's hospital. [The next chapter](theory.ipynb) explains
+# how it can arise even in a linear model.

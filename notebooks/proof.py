@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = source if source.endswith(".whl") else f"idood @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Proof and errata
@@ -416,5 +416,6 @@ book.say(
 #
 # Theorem 1's conclusion holds. Every model and every new spurious feature have a finite threshold,
 # above which the feature helps ID and hurts OOD. More data does not remove the trade-off, and
-# classification only raises the threshold. The one correction of substance is that the shift must
-# be a large enough *increase* in the feature's noise, and not just a large change.
+# classification only raises the threshold. The one correction of substance is that a large change
+# in the feature's noise is not enough. Its OOD noise must exceed the threshold, which for a first
+# feature means an increase.

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Why earlier studies missed it
@@ -40,7 +40,7 @@ if "held_out" in table:  # Each held-out domain counts as a backbone does.
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
 name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
 
-networks = {name: table, "ResNet-18": book.load_study("pcam-front-resnet18")[0]}
+networks = {name: table, "ResNets": book.load_study("pcam-front-resnet18")[0]}
 networks["pilot DenseNets"] = book.load_study("pcam")[0]
 models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
 models = models.query("method in ['erm', 'diverse']")
@@ -109,9 +109,9 @@ book.show_table(pd.DataFrame({"OOD ÷ ID deviation": ratio, **ends}), "{:.1f}")
 
 
 # %%
-def spearman(rows, groups):
-    pairs = rows.groupby(groups, sort=False)[plane]
-    return pairs.corr("spearman")["ood_acc"].xs("id_acc", level=-1)
+def spearman(rows, groups, score="acc"):
+    pairs = rows.groupby(groups, sort=False)[[f"id_{score}", f"ood_{score}"]]
+    return pairs.corr("spearman")[f"ood_{score}"].xs(f"id_{score}", level=-1)
 
 
 correlations = {}
@@ -119,12 +119,15 @@ for epochs, rows in (("every epoch", erm), ("last epoch", last)):
     within = spearman(rows, unit).groupby("network", sort=False).mean()
     correlations[f"{epochs}, mean within backbones"] = within
     correlations[f"{epochs}, pooled"] = spearman(rows, "network")
+    in_auroc = spearman(rows, unit, "auroc").groupby("network", sort=False).mean()
+    correlations[f"{epochs}, mean within backbones, AUROC"] = in_auroc
 book.show_table(pd.DataFrame(correlations).T.rename_axis("Spearman"), "{:+z.2f}")
 
 # %% [markdown]
 # On the fresh DenseNets, the correlation within a backbone is strongly negative, and pooling takes
-# it to about zero. Keeping only the last epoch does not weaken it, because the seeds of that epoch
-# still lie along the line. So here it is the pooling that hides the pattern. Pooling can also
+# it to about zero. So it is mainly the pooling that hides the pattern. At the last epoch alone, the
+# seeds still lie along the line in accuracy, but not in AUROC. They differ only in their
+# thresholds, and the loss in ranking comes from the epochs, as in the paper. Pooling can also
 # mislead the other way: the ResNets have no correlation within a backbone, and a negative one when
 # five are pooled.
 #
@@ -170,14 +173,19 @@ costs = pd.concat(
     }
 )
 book.show_effects(costs)
+in_auroc = book.choosing_costs(models.query("network == @name"), "backbone", auroc=True)
+book.show_effects(pd.concat({name: in_auroc}))
 
 # %% [markdown]
 # On the fresh DenseNets, choosing by ID costs over eight points, and half of that is due to the
-# trade-off: the best ID head is clearly worse OOD than a head picked at random. On the pilots it is
-# no better than a random pick, and on the ResNets it is slightly better.
+# trade-off: the best ID head is clearly worse OOD than a head picked at random. That second part is
+# less secure than the first. It shrinks to half a point in AUROC, and is not significant on the
+# pilots. On the ResNets, the best ID head is slightly better than a random one.
 #
 # `idood.audit` runs a more general check on any table of checkpoints. It is not told where to look,
-# so it searches for a falling stretch within and between runs, and corrects for that search.
+# so it searches for a falling stretch within and between runs, and corrects for that search. It
+# answers "yes" if it finds one, "no" if it can rule out a loss of two points, and otherwise
+# "inconclusive".
 
 # %%
 answers = {
@@ -193,8 +201,8 @@ book.show_table(pd.DataFrame([answers], ["Is there a trade-off?"]).rename_axis("
 #
 # ## Explore the models
 #
-# Apply the filters yourself. Start with the ERM heads of one backbone, then keep the last epoch,
-# and then pool the backbones.
+# Apply the filters yourself. To get Figure 5, keep ERM's last epoch, and tick *equal scales*. Then
+# untick that box, and step through the backbones.
 
 # %% [markdown] tags=["widget-explorer"]
 # The explorer is interactive, and appears here on the book's site.
@@ -204,5 +212,5 @@ book.show_table(pd.DataFrame([answers], ["Is there a trade-off?"]).rename_axis("
 #
 # The usual reporting turns the falling lines into a vertical one, as the paper says. A study that
 # also selects by ID accuracy before it plots has assumed the answer. To see a trade-off, score
-# every epoch on both distributions, look within each run, and select afterwards. [The next
-# chapter](other_datasets.ipynb) does so on five more datasets.
+# every epoch on both distributions, look within each backbone or run, and select afterwards. [The
+# next chapter](other_datasets.ipynb) does so on five more datasets.

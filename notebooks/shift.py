@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The size of the shift, and the paper's advice
@@ -26,6 +26,7 @@ storage = ""  # @param {type: "string"}
 settings = {}  # @param {type: "raw"}
 
 # %% tags=["hide-input"]
+import functools
 import textwrap
 
 import numpy as np
@@ -61,7 +62,7 @@ book.show(book.diagram(7), rests_on="diagram", number=7)
 # better OOD, which is underspecification. If it is slanted, OOD accuracy has a price, which is
 # misspecification.
 #
-# We compare the stain shift and [the reversed shortcut](other_datasets.ipynb) with
+# We compare the stain shift and [the stain shortcut](other_datasets.ipynb) with
 # [PACS](../book/reference/data.md), whose images show seven classes in four styles. There we use a
 # frozen ImageNet ResNet-18, and either train on sketches and test on photographs, which is the
 # paper's own example of underspecification, or train on three styles and test on the fourth.
@@ -71,60 +72,66 @@ name = "stain shift" if about["study"] == "pcam-front" else "your run"
 domains = dict(list(pacs.groupby("held_out")))
 studies = {"PACS, sketch to photo": domains.pop("photo from sketch")}
 studies |= {f"PACS, {domain.replace('_', ' ')} held out": rows for domain, rows in domains.items()}
-studies |= {name: table, "reversed shortcut": shortcut}
+studies |= {name: table, "stain shortcut": shortcut}
+studies["stain shortcut, mean of groups"] = shortcut.assign(ood_acc=shortcut["ood_average_acc"])
+control = shortcut.query("method == 'front-id-labels'")
+studies["stain shortcut, with ID labels"] = control.assign(method="front")
 fronts = {
     title: 100 * rows.query("method == 'front'").groupby("alpha")[["id_acc", "ood_acc"]].mean()
     for title, rows in studies.items()
 }
 
-shown = ["PACS, sketch to photo", name, "PACS, art painting held out", "reversed shortcut"]
-axes = book.panels(4, columns=4, height=2.7, sharex=True)
+shown = ["PACS, sketch to photo", name, "PACS, art painting held out", "stain shortcut"]
+axes = book.panels(4, columns=4, height=2.7, sharex=True, sharey=True)
 for ax, title in zip(axes, shown, strict=True):
-    front = fronts[title] - fronts[title].loc[0]
-    front = front[front["id_acc"] > -15]
-    ax.plot(front["id_acc"], front["ood_acc"], "o-", ms=3, label="front")
-    ax.plot(0, 0, "s", color=book.RED, label="ERM (α = 0)")
+    change = fronts[title] - fronts[title].loc[0]
+    change = change[change["id_acc"] > -15]
+    share = 100 * change["ood_acc"] / change["ood_acc"].max()
+    ax.plot(change["id_acc"], share, "o-", ms=3, label="front")
+    ax.plot(0, 0, "s", color="black", label="α = 0")
     ax.set(title=textwrap.fill(title, 18), xlabel="change in ID accuracy (points)")
-    ax.set(ylabel="OOD gain (points)", xlim=(-15, 2), xticks=[-10, -5, 0])
-    ax.locator_params("y", nbins=5, integer=True)
+    ax.set(ylabel="share of the largest OOD gain (%)", xlim=(-15, 2), xticks=[-10, -5, 0])
 book.label_marks(ax)
 book.show(axes, rests_on=[about_pacs, about, about_shortcut], name="fronts")
 
 # %% [markdown] tags=["caption"]
-# **Figure 7, measured: fronts range from vertical to slanted.** These four span the seven in the
-# table below. Each point is one value of α, measured from the head at α = 0, and averaged over any
-# backbones. Heads that lose over 15 points ID are not drawn. Each panel has its own vertical scale,
-# and the shortcut's OOD score is its worst group's accuracy.
+# **Figure 7, measured: fronts range from vertical to slanted.** Each point is one value of α. Heads
+# that lose over 15 points ID are not drawn.
 
 # %% [markdown]
 # From sketches to photographs, the front rises straight up. Under the stain shift and for
-# paintings, it rises almost as straight, and bends left near its top. Under the reversed shortcut
-# it leans over most of its height. To put a number on that, we call a gain *free* if it costs under
-# half a point of ID accuracy.
+# paintings, it rises almost as straight, and bends left near its top. Under the stain shortcut it
+# leans over most of its height. We chose these four to span the range. The table has all of our
+# shifts, averaged over any backbones. We call a gain *free* if it costs under half a point of ID
+# accuracy.
 
 
 # %%
 def summary(front):
     cost, gain = front["id_acc"][0] - front["id_acc"], front["ood_acc"] - front["ood_acc"][0]
     return {
-        "ERM, ID": front["id_acc"][0],
-        "ERM, OOD": front["ood_acc"][0],
+        "ID at α = 0": front["id_acc"][0],
+        "OOD at α = 0": front["ood_acc"][0],
         "largest gain": gain.max(),
         "free share (%)": 100 * gain[cost < 0.5].max() / gain.max(),
     }
 
 
 summaries = pd.DataFrame({title: summary(front) for title, front in fronts.items()}).T
-summaries = summaries.sort_values("free share (%)", ascending=False)
 book.show_table(summaries.rename_axis("shift"), "{:.0f}")
 
 # %% [markdown]
-# For every natural shift here, most of the attainable gain is free. Only the reversed shortcut
-# makes most of it cost ID accuracy. That contrast is large, but PACS and the shortcut each rest on
-# one backbone, and the shortcut alone is scored on its worst group, which is the hardest score to
-# raise for free.
+# For every natural shift here, most of the attainable gain is free. Only under the shortcut does
+# most of it cost ID accuracy, about 14 points for the whole gain. PACS and the shortcut each rest
+# on one backbone.
 #
-# ## A growing shift turns the correlation negative
+# The shortcut needs three remarks. Its OOD score is the worst group's accuracy, but the slant
+# remains in the mean of the groups. Its converged head at α = 0 is worse on that group than the ERM
+# probes of Figure 12, which stop after ten epochs, so part of its gain only recovers that
+# difference. And the last row, which fits further ID examples in the place of OOD ones, gains too,
+# because this study's ID set has equally many patches of each group.
+#
+# ## Across methods, a growing shift turns the correlation negative
 #
 # Those datasets differ in more than their shift. In the shortcut study we can change the shift
 # alone, because each model has an accuracy on four groups, label × stain. Weighting the groups as
@@ -147,11 +154,12 @@ def correlations(rows, shift):
 
 titles = {"resnet50-probe": "ResNet-50 probes", "resnet18": "fine-tuned ResNet-18"}
 axes, reversed_ = book.panels(2, height=2.5, sharey=True), {}
+band = functools.partial(book.interval, limits=(-1, 1))
 for ax, (model, title) in zip(axes, titles.items(), strict=True):
     rows = methods[methods["backbone"] == model]
     for label, part in (("all methods", rows), ("ERM alone", rows.query("method == 'erm'"))):
         curve = pd.DataFrame({shift: correlations(part, shift) for shift in np.linspace(0, 1, 11)})
-        sns.lineplot(curve.melt(), x="variable", y="value", errorbar=None, label=label, ax=ax)
+        sns.lineplot(curve.melt(), x="variable", y="value", errorbar=band, label=label, ax=ax)
         reversed_[title, label] = curve[1]
     ax.axhline(0, color="black", lw=0.6)
     ax.set(title=title, xlabel="shift, from none (0) to a full reversal (1)")
@@ -160,8 +168,8 @@ book.label_marks(ax)
 book.show(axes, rests_on=about_methods)
 
 # %% [markdown] tags=["caption"]
-# **Across methods, the ID/OOD correlation falls steadily as the shift grows.** Lines are means over
-# seeds.
+# **Across methods, the ID/OOD correlation falls steadily as the shift grows.** Bands are 95%
+# confidence intervals over seeds.
 
 # %%
 reversed_ = pd.concat(reversed_, axis=1, names=["model", "Spearman under a full reversal"])
@@ -175,12 +183,13 @@ book.show_effects(reversed_, spec="+.2f", limits=(-1, 1))
 #
 # ## The paper's advice
 #
-# Section 8 disputes two common recommendations, both of which are right on an increasing line.
+# Earlier studies recommend tracking a single metric, and improving ID accuracy as the way to OOD
+# accuracy. Both are right on an increasing line, and Section 8 disputes both in general.
 #
 # - **One metric is not enough.** A correlation that holds on one benchmark says little about the
 #   next, so track performance on several distributions.
-# - **More ID accuracy is not always the way to more OOD accuracy.** [Our
-#   DenseNets](main_result.ipynb) improve on both at first, and then only ID.
+# - **More ID accuracy is not always the way to more OOD accuracy.** After about one epoch, [our
+#   DenseNets' heads](main_result.ipynb) gain ID and lose OOD.
 #
 # It adds that a benchmark which discards every model with less than the best ID accuracy cannot
 # find a method that trades a little of it away, and so cannot check its own assumption. Our fronts
@@ -199,7 +208,7 @@ book.show_effects(reversed_, spec="+.2f", limits=(-1, 1))
 #
 # ## The answer
 #
-# Within one dataset, a growing shift does move the pattern along the paper's spectrum. Across
-# datasets, the slant of the front does not follow the size of the drop in accuracy. Our largest
-# drop, from sketches to photographs, is almost free to undo. The one front that is slanted has a
-# feature that points one way ID and the opposite way OOD.
+# Within one dataset, a growing shift does move the pattern along the paper's spectrum. Among the
+# natural shifts, the slant of the front does not follow the drop in accuracy: the largest drop,
+# from sketches to photographs, is almost free to undo. The one slanted front is the shortcut's,
+# where a feature that gives the label away in training stops doing so.

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The spurious feature is the stain
@@ -38,8 +38,9 @@ table, about = book.load_study(study, form, needs=["ridge-without-16-stain"], **
 # %% [markdown]
 # ## Recolouring alone reproduces the OOD drop
 #
-# We recolour held-out pink patches towards purple, by degrees, with a map that is fitted without
-# labels. The tissue stays as it is, so any change in a head's output is its response to colour.
+# We recolour held-out pink patches towards purple, by degrees, with a colour map that is fitted to
+# unlabelled purple patches. The tissue stays as it is, so any change in a head's output is its
+# response to colour.
 
 # %%
 erm = table.query("method == 'erm'")
@@ -97,8 +98,8 @@ spearman = {
 book.show_effects(pd.DataFrame(spearman).rename_axis(columns="Spearman"), about, "+.2f", (-1, 1))
 
 # %% [markdown]
-# A head's response to recolouring predicts both its OOD threshold and its OOD ranking. Its ID AUROC
-# predicts nothing.
+# A head's response to recolouring predicts both its OOD threshold and its OOD ranking. Among these
+# heads, ID AUROC does not predict the OOD ranking.
 #
 # ## Removing a few stain directions recovers much of the loss
 #
@@ -154,8 +155,9 @@ leads = {
 book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain minus random"), about)
 
 # %% [markdown]
-# The gain holds on those six. The change in the cost is not significant, so we cannot say that
-# removing the stain removes the trade-off.
+# The gain holds on those six. The change in the cost is not significant, and converged heads show
+# [no clear trade-off](front.ipynb) to begin with. So we cannot say that removing the stain removes
+# a trade-off.
 #
 # ## It recurs on fresh backbones, and reaches over half of the front
 #
@@ -164,7 +166,7 @@ book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain minus random"),
 # converged head on all features.
 
 # %%
-networks = {"DenseNet-121": "pcam-front", "ResNet-18": "pcam-front-resnet18"}
+networks = {"fresh DenseNets": "pcam-front", "ResNets": "pcam-front-resnet18"}
 fresh = pd.concat({name: book.load_study(saved)[0] for name, saved in networks.items()})
 fresh = fresh.reset_index(level=1, drop=True).set_index("backbone", append=True)
 front, plane = fresh.query("method == 'front'"), ["id_acc", "ood_acc"]
@@ -187,5 +189,6 @@ book.show_effects(pd.DataFrame(reach).rename_axis(columns="change in accuracy"))
 #
 # The heads rely on the stain, and eight directions of the features carry most of the harm. This is
 # the kind of task knowledge that the paper recommends adding. It needs no OOD labels, but it does
-# need to know what shifts, and recolouring imitates only colour: purple patches may also differ in
-# their tissue. [The next chapter](choosing.ipynb) asks what to do when we do not know.
+# need OOD images and knowledge of what shifts. Recolouring also imitates only colour: purple
+# patches may also differ in their tissue. [The next chapter](choosing.ipynb) asks what to do when
+# we do not know.

@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = source if source.endswith(".whl") else f"idood @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # The linear theorem
@@ -214,9 +214,9 @@ book.show(axes, rests_on="simulation")
 #
 # ## The best trade-offs form an arc of a parabola
 #
-# Theorem 1 compares only two models. We can go further, and find the **front**: the models whose
-# OOD risk cannot fall unless their ID risk rises. Both risks are convex, so we trace the front by
-# minimising
+# Theorem 1 compares only two models. We can go further, and find the Pareto **front**: the models
+# whose OOD risk cannot fall unless their ID risk rises. Both risks are convex, so we trace the
+# front by minimising
 #
 # $$(1-\alpha)\, L_\text{ID} + \alpha\, L_\text{OOD}$$
 #

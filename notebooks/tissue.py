@@ -5,12 +5,12 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Training heads on tissue
 #
-# **What shifts between two laboratories' slides, and how does the paper train its models?**
+# **What shifts between two batches of slides, and how does the paper train its models?**
 #
 # This chapter sets up the experiment of the paper's Section 3. A pathologist looks for cancer that
 # has spread by staining a thin slice of a lymph node, and viewing it under a microscope. We give
@@ -113,8 +113,9 @@ book.show(left, rests_on="related real data", source=credit)
 # patches by colour. The right one gives the share of tumour in each fifth of a stain's patches.
 
 # %% [markdown]
-# The pink patches that absorb the least blue are mostly normal, so a classifier has a reason to use
-# colour. But most purple patches absorb less still. We draw class-balanced splits, on which
+# In each stain, the share of tumour rises over four fifths of the range, and drops again in the
+# last. The pink patches that absorb the least blue are mostly normal, so a classifier has a reason
+# to use colour. But most purple patches absorb less still. We draw class-balanced splits, on which
 # guessing scores 50%, and fit a classifier that sees colour alone.
 
 # %%
@@ -136,7 +137,7 @@ book.say(f"Colour alone scores {on_id:.0%} ID, and {on_ood:.0%} OOD.")
 #
 # ## A frozen backbone turns patches into features
 #
-# Training thousands of networks would be too slow. So the paper trains a few networks, the
+# Training thousands of networks would be too slow. So the paper takes ten trained networks, the
 # *backbones*, and freezes them. Each maps a patch $x$ to a vector of features $h = f(x)$, on which
 # we train cheap linear classifiers, the *heads*. To save hours, this chapter's backbone is a
 # ResNet-18 that was trained on ImageNet.
@@ -235,9 +236,6 @@ book.show(axes, rests_on="related real data", source="PatchCamelyon, under an Im
 #
 # ## The answer
 #
-# The two stains differ in a feature that helps ID and misleads OOD, and cheap heads let us sample
-# many models that depend on it to different degrees. Besides accuracy, the next chapters report
-# *AUROC*: the probability that a tumour patch gets a higher output than a normal one. It measures a
-# head's ranking of the patches, whatever its decision threshold. They also use an *OOD validation
-# set* of purple patches from other slides, so that a model can be selected without touching the OOD
-# test set. [The next chapter](main_result.ipynb) runs the experiment at the paper's size.
+# The two stains differ in a feature that helps ID and fails OOD, and cheap heads let us sample many
+# models that depend on it to different degrees. [The next chapter](main_result.ipynb) runs the
+# experiment at the paper's size.

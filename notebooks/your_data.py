@@ -5,7 +5,7 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = f"{source}[train]" if source.endswith(".whl") else f"idood[train] @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Try it on your own data
@@ -105,8 +105,8 @@ book.show(axes, rests_on="your own data" if path else "simulation")
 # ## The audit recommends a checkpoint
 #
 # The audit asks whether gaining ID accuracy costs more OOD accuracy than noise would explain, and
-# compares the rules for selecting a model. [The next chapter](your_runs.ipynb) explains its
-# answers.
+# compares the rules for selecting a model. As in [the chapter on Figure 5](selection.ipynb), it
+# answers "yes", "no" or "inconclusive".
 
 # %%
 report

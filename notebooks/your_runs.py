@@ -5,16 +5,17 @@ import importlib.util
 if not getattr(importlib.util.find_spec("idood"), "origin", None):
     assert source, "Set `source` to idood's git URL, or upload its wheel and give the file's name."
     package = source if source.endswith(".whl") else f"idood @ git+{source}"
-    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')  # noqa: F821
+    get_ipython().run_line_magic("pip", f'install --quiet "{package}"')
 
 # %% [markdown]
 # # Audit your own runs
 #
 # **Which of your checkpoints should you use, and is ID accuracy a safe guide to it?**
 #
-# The paper shows in Section 4 that a trade-off is easily missed if only the best ID checkpoint of
-# each run is examined. This chapter looks for one among all the checkpoints that you have logged.
-# It needs no GPU, and your data is not sent anywhere. From a terminal, the audit is one command:
+# The paper argues in Sections 4 and 8 that a trade-off is easily missed if only one checkpoint of
+# each run is examined, such as the last or the best ID. This chapter looks for one among all the
+# checkpoints that you have logged. It needs no GPU, and your data is not sent anywhere. From a
+# terminal, the audit is one command:
 #
 # ```sh
 # idood audit runs.csv --html report.html

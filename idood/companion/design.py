@@ -42,7 +42,7 @@ PUBLISHED = {
 def show_design(about: dict[str, Any]) -> None:
     """From a study's metadata, show its splits, and how each of its models was trained."""
     splits = pd.DataFrame(about["splits"]).T.rename_axis("split")
-    show_table(splits.drop(columns="groups", errors="ignore").fillna(""), {"size": "{:,}"})
+    show_table(splits.filter(["meaning", "size", "metric"]).fillna(""), {"size": "{:,}"})
     _show_recipes(about)
 
 

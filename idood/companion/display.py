@@ -116,6 +116,7 @@ def show_table(table: pd.DataFrame, formats: str | dict[str, str] = "{:.2f}") ->
     if any(table.index.names):
         text = text.reset_index()
     html = _with_minus_signs(text.to_html(index=False, border=0, justify="left"))
+    html = re.sub(r"(?<=[\d%]) to (?=[+−\d])", "&nbsp;to&nbsp;", html)  # Keeps an interval whole.
     _display({"text/html": html, "text/plain": text.to_string(index=False)})
 
 

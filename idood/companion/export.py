@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import sys
 from pathlib import Path
 
 import matplotlib as mpl
@@ -42,18 +41,10 @@ def write_figures(folder: Path) -> list[str]:
     display.receiver = save
     try:
         for chapter, script in tqdm(chapter_scripts().items(), "chapters"):
-            texts = iter(CAPTION.findall(script))
-            try:
-                with contextlib.redirect_stdout(io.StringIO()), mpl.rc_context():
-                    exec(script, {})
-            except ModuleNotFoundError as error:
-                if error.name != "torch":
-                    raise
-                tqdm.write(
-                    f"The chapter '{chapter}' trains a model for a figure. For that one too, "
-                    'run: pip install ".[train]"',
-                    file=sys.stderr,
-                )
+            found = list(CAPTION.finditer(script))
+            texts = (caption[1] for caption in found)
+            with contextlib.redirect_stdout(io.StringIO()), mpl.rc_context():
+                exec(script[: found[-1].end()], {})
     finally:
         display.receiver = None
     with atomic_write(folder / "captions.md") as stream:

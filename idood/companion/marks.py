@@ -34,14 +34,14 @@ def cloud(ax: Axes, x: ArrayLike, y: ArrayLike, color: str, label: str = "") -> 
         return
     density = stats.gaussian_kde(points[:, :: -(-points.shape[1] // MAX_KERNELS)])
     low, high = np.quantile(points, [0.002, 0.998], axis=1)
-    grid = np.meshgrid(*np.linspace(low - (high - low) / 4, high + (high - low) / 4, 80).T)
+    grid = np.meshgrid(*np.linspace(low - (high - low) / 4, high + (high - low) / 4, 60).T)
     heights = density(np.reshape(grid, (2, -1))).reshape(grid[0].shape)
     levels = np.quantile(density(density.dataset), [0.05, 0.5])
     # Contoured on other Axes, so that the limits of `ax` follow the outline and not the grid.
     for outlines in Figure().subplots().contour(*grid, heights, levels).allsegs:
         for outline in outlines:
             ax.fill(*outline.T, color=color, alpha=0.3, lw=0.6)
-    ax.scatter([], [], marker="s", color=color, label=label)
+    ax.plot([], [], lw=9, color=color, alpha=0.45, solid_capstyle="butt", label=label)
 
 
 def add_arrows(ax: Axes) -> None:
@@ -62,7 +62,8 @@ def label_marks(ax: Axes) -> None:
             legend.remove()
         entries |= legend_entries(panel)
     entries.pop("_nolegend_", None)
-    named = {METHOD_LABELS.get(text, text): mark for text, mark in entries.items()}
+    labels = (METHOD_LABELS.get(text, text).replace("\n", " ") for text in entries)
+    named = dict(zip(labels, entries.values(), strict=True))
     columns = 4 if sum(map(len, named)) < 60 or len(named) < 4 else 2
     ax.figure.legends.clear()
     with_legend(ax.figure, named, loc="outside upper center", ncols=columns)

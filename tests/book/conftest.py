@@ -79,7 +79,7 @@ def visit(site):
         sync_playwright() as playwright,
     ):
         threading.Thread(target=httpd.serve_forever, daemon=True).start()
-        page = playwright.chromium.launch(executable_path=program).new_page()
+        page = playwright.chromium.launch(executable_path=program).new_page(reduced_motion="reduce")
         page.on(
             "console",
             lambda note: note.type == "error" and errors.append((note.text, note.location)),

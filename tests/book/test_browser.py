@@ -6,8 +6,11 @@ import execute
 import nbformat
 from playwright.sync_api import expect
 
+CUT_OFF = """all => all.filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 1)
+    .map(e => e.innerText.slice(0, 60))"""
 
-def test_every_page_loads_fits_and_is_typeset(site, visit):
+
+def test_every_page_is_typeset_fits_a_phone_and_is_not_cut_off_on_a_desktop(site, visit):
     formulas = 0
     for path in site.pages:
         page = visit(path.relative_to(site.html).as_posix())
@@ -18,16 +21,10 @@ def test_every_page_loads_fits_and_is_typeset(site, visit):
         )
         assert page.locator("mjx-merror, .math:not(:has(mjx-container))").count() == 0, path.name
         formulas += page.locator("mjx-container").count()
-    assert formulas > 50
-
-
-def test_on_a_desktop_no_table_formula_or_code_is_cut_off(site, visit):
-    scrolling = """all => all.filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 1)
-        .map(e => e.innerText.slice(0, 60))"""
-    for path in site.pages:
-        page = visit(path.relative_to(site.html).as_posix(), width=1300)
+        page.set_viewport_size({"width": 1300, "height": 844})
         boxes = page.locator("article :is(pre, div.math, div:has(> table))")
-        assert boxes.evaluate_all(scrolling) == [], path.name
+        assert boxes.evaluate_all(CUT_OFF) == [], path.name
+    assert formulas > 50
 
 
 def test_a_phone_has_a_menu_and_a_table_of_contents(visit):

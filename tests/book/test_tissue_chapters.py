@@ -15,7 +15,7 @@ from scipy import stats
 import idood
 from idood import companion
 
-FRESH, OURS = "fresh DenseNets", "DenseNet-121"
+FRESH = "fresh DenseNets"
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +103,9 @@ def test_selection(run, fresh):
 def test_shift(run):
     executed, summaries, reversal = run("shift", "summaries", "reversed_")
     front = 100 * idood.load_results("pcam-confounded-front").query("method == 'front'")["ood_acc"]
-    assert summaries.at["reversed shortcut", "largest gain"] == pytest.approx(np.ptp(front))
-    assert summaries["free share (%)"].idxmin() == "reversed shortcut"
+    assert summaries.at["stain shortcut", "largest gain"] == pytest.approx(np.ptp(front))
+    shares = summaries["free share (%)"]
+    assert shares.filter(like="shortcut").max() < 55 < shares.filter(regex="PACS|shift").min()
     rows = idood.load_results("pcam-confounded").query("backbone == 'resnet50-probe' and seed == 0")
     rows = rows[rows["method"] != "label-shift-oracle"]
     swapped = rows.filter(regex="^ood_acc_.*_(pink|purple)") @ [736, 2946, 890, 223]
@@ -116,7 +117,7 @@ def test_shift(run):
 def test_front(run, fresh):
     executed, gaps, changes, costs = run("front", "gaps", "changes", "costs")
     front = 100 * fresh.query("method == 'front'").pivot_table("ood_acc", "alpha", "backbone")
-    np.testing.assert_allclose(gaps.loc[OURS].eval("free + priced"), front.max() - front.loc[0])
+    np.testing.assert_allclose(gaps.loc[FRESH].eval("free + priced"), front.max() - front.loc[0])
     np.testing.assert_allclose(gaps[["free", "priced", "not reached"]].sum(axis=1), gaps["OOD gap"])
 
     ridge = idood.load_results("pcam-ridge")
@@ -144,7 +145,7 @@ def test_choosing(run, fresh):
     assert len(found) == 8
     assert found.to_dict() == pytest.approx((scores - scores["best ID"])[found.index].to_dict())
     means = 100 * fresh.query("labels == 100").groupby("method")["ood_acc"].mean()
-    found = lead["ood_acc"][OURS].xs(100, level="labels").mean()
+    found = lead["ood_acc"][FRESH].xs(100, level="labels").mean()
     assert found == pytest.approx(means["front-fit"] - means["front-select"])
     assert outputs(executed) == outputs(stored("choosing"))
 

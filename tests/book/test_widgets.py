@@ -23,9 +23,10 @@ def assert_shows(page, rows, unit, columns=("id_acc", "ood_acc")):
         return stats.spearmanr(part[list(columns)])[0]
 
     within = [spearman(part) for _, part in rows.groupby(unit)]
+    together = "pooled" if unit == "backbone" else "on this backbone"
     expect(page.locator("#explorer-readout")).to_contain_text(
         f"{signed(np.mean(within))} within a {unit} (the mean over {len(within)}), "
-        f"and {signed(spearman(rows))} pooled. Both cover the {len(rows):,} of "
+        f"and {signed(spearman(rows))} {together}. Both cover the {len(rows):,} of "
     )
     return np.mean(within)
 
@@ -90,7 +91,7 @@ def test_every_score_of_every_study_can_be_drawn(visit):
         for score in page.locator("[name=score] option").all_inner_texts():
             page.select_option("[name=score]", label=score)
             expect(page.locator("#explorer-readout")).to_contain_text(" (the mean over ")
-            expect(page.locator("#explorer-readout")).not_to_contain_text("+1.00 pooled")
+            expect(page.locator("#explorer-readout")).not_to_contain_text("and +1.00")
 
 
 def test_the_legend_the_keyboard_and_the_mouse(visit, heads):
@@ -193,3 +194,13 @@ def test_a_phones_contents_close_when_a_link_is_followed(visit):
     page.locator("dialog[open]").get_by_role("link", name="The answer").click()
     expect(page.locator("dialog[open]")).to_have_count(0)
     expect(page.get_by_role("heading", name="The answer")).to_be_in_viewport()
+
+
+def test_on_equal_scales_the_pooled_last_epochs_form_a_vertical_line(visit):
+    page = visit("notebooks/selection.html?only=erm,last&equal=on", width=1300)
+    expect(page.locator("#explorer-readout")).to_contain_text("the 100 of")
+    plot, ring, ends = page.locator("#explorer-plot"), page.locator("#explorer-ring"), []
+    for key in ("Home", "End"):
+        plot.press(key)
+        ends.append(ring.bounding_box()["x"])
+    assert 0 < ends[1] - ends[0] < 0.15 * plot.bounding_box()["width"]

@@ -10,9 +10,18 @@ function roundTicks({ low, high }) {
 
 // Clears a canvas and draws its axes, each given as {low, high, title}. Returns the pen, which is
 // clipped to the axes, and the functions from values to pixels.
-function drawAxes(canvas, xAxis, yAxis) {
+function drawAxes(canvas, xAxis, yAxis, hasEqualScales = false) {
   const { clientWidth: width, clientHeight: height } = canvas;
   const [left, right, top, bottom] = [60, width - 14, 12, height - 46];
+  if (hasEqualScales) {
+    const [across, up] = [right - left, bottom - top];
+    const perPixel = Math.max((xAxis.high - xAxis.low) / across, (yAxis.high - yAxis.low) / up);
+    const widened = (axis, pixels) => {
+      const [middle, half] = [(axis.low + axis.high) / 2, (perPixel * pixels) / 2];
+      return { ...axis, low: middle - half, high: middle + half };
+    };
+    [xAxis, yAxis] = [widened(xAxis, across), widened(yAxis, up)];
+  }
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
   // Without a GPU, this draws thousands of dots much faster.

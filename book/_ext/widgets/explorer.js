@@ -14,6 +14,7 @@
     set: fields.set.value,
     only: valuesOf("[name=only]:checked"),
     hide: valuesOf("#explorer-legend input:not(:checked)"),
+    equal: valuesOf("[name=equal]:checked"),
   });
 
   // `options` are pairs of a value and its words. The first is chosen unless `wanted` is there.
@@ -36,6 +37,7 @@
     offer(fields.study, Object.entries(TITLES), saved.study);
     fields.set.value = saved.set === "ood_val" ? "ood_val" : "ood";
     for (const box of fields.only) box.checked = (saved.only ?? "").split(",").includes(box.value);
+    fields.equal.checked = saved.equal === "on";
     const key = fields.study.value;
     study = undefined;
     part("readout").textContent = "Loading…";
@@ -79,9 +81,10 @@
         : "undefined";
     const { mean, count } = spearmanWithin(shown, unit);
     const over = count ? ` (the mean over ${count})` : "";
+    const together = unit === "backbone" ? "pooled" : "on this backbone";
     return (
       `Spearman's correlation is ${signed(mean)} within a ${unit}${over}, and ` +
-      `${signed(spearman(shown))} pooled. Both cover the ${counted} that are drawn, ` +
+      `${signed(spearman(shown))} ${together}. Both cover the ${counted} that are drawn, ` +
       `from ${methodsIn(shown)}.`
     );
   };
@@ -108,6 +111,7 @@
       part("plot"),
       axis("id", `ID ${score.idLabel}`),
       axis("ood", `OOD ${set === "ood" ? "test" : "validation"} ${score.label}`),
+      fields.equal.checked,
     );
     const size = shown.length > 1000 ? 3 : 5;
     for (const isCrowd of [true, false]) {
@@ -125,8 +129,8 @@
 
   widget.addEventListener("change", async ({ target }) => {
     if (target === fields.study) {
-      const { study: key, set, only } = view();
-      await restore({ study: key, set, only: only.join() });
+      const { study: key, set, only, equal } = view();
+      await restore({ study: key, set, only: only.join(), equal: equal.join() });
     } else draw();
     if (study) writeAddress(widget, view());
   });
