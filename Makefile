@@ -24,8 +24,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Three workers keep two cores busy, since many tests wait for a browser or a process.
 pytest: $(INSTALLED) $(BROWSER)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # In a second environment, with the oldest versions that the core and its extras allow.
 test-oldest:

@@ -115,8 +115,8 @@ unit = ["network", "backbone"]
 
 erm = fresh.query("method == 'erm'")
 is_best = erm["id_acc"] == erm.groupby(unit)["id_acc"].transform("max")
-usual = 100 * erm[is_best].groupby(unit)["ood_acc"].mean()
-early = 100 * erm.query("epoch == 1").groupby(unit)["ood_acc"].mean() - usual
+usual = 100 * erm[is_best].groupby(unit, sort=False)["ood_acc"].mean()
+early = 100 * erm.query("epoch == 1").groupby(unit, sort=False)["ood_acc"].mean() - usual
 book.show_effects(early.to_frame("stopping after one epoch").rename_axis(columns="gain"))
 
 # %% [markdown]
@@ -130,11 +130,13 @@ book.show_effects(early.to_frame("stopping after one epoch").rename_axis(columns
 
 # %%
 uses = {"front-fit": "fit, α = 0.1", "front-pool": "fit, pooled", "front-select": "select"}
-scores = 100 * fresh.pivot_table(["id_acc", "ood_acc"], [*unit, "labels"], "method")
-by_labels = scores["ood_acc"].rename(columns=uses).sub(usual, axis=0).reset_index()
+scores = 100 * fresh.pivot_table(["id_acc", "ood_acc"], [*unit, "labels"], "method", sort=False)
+by_labels = (
+    scores["ood_acc"].rename(columns=uses).sub(usual, axis=0).loc[list(networks)].reset_index()
+)
 
 axes = book.panels(2, height=2.7, sharey=True)
-for ax, (network, rows) in zip(axes, by_labels.groupby("network"), strict=True):
+for ax, (network, rows) in zip(axes, by_labels.groupby("network", sort=False), strict=True):
     for use, colour in zip(uses.values(), (book.BLUE, book.GREEN, book.RED), strict=True):
         sns.lineplot(rows, x="labels", y=use, errorbar=None, marker="o", c=colour, label=use, ax=ax)
     ax.axhline(0, color="black", lw=0.6)
@@ -149,7 +151,7 @@ book.show(axes, rests_on=list(abouts))
 
 # %%
 lead = scores.xs("front-fit", axis=1, level=1) - scores.xs("front-select", axis=1, level=1)
-fitted = by_labels.pivot_table("fit, α = 0.1", unit, "labels")
+fitted = by_labels.pivot_table("fit, α = 0.1", unit, "labels", sort=False)
 effects = {
     "gain from fitting": fitted,
     "fit minus select, OOD": lead["ood_acc"].unstack(),

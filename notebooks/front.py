@@ -91,12 +91,13 @@ book.show(axes, rests_on=[about, about_resnets], name="front")
 # %%
 def split_of_gap(method, id_column="id_acc", ood_column="ood_acc"):
     """In points, with a row for each backbone."""
-    rows = models.query("method == @method").sort_values("alpha").set_index(unit)
+    rows = models.query("method == @method").set_index(unit)
     id_score, ood = 100 * rows[id_column], 100 * rows[ood_column]
-    cost = id_score.groupby(unit).transform("first") - id_score
-    gain = ood - ood.groupby(unit).transform("first")
-    gap = (id_score - ood).groupby(unit).first()
-    free, best = gain.where(cost < 0.5).groupby(unit).max(), gain.groupby(unit).max()
+    id_start, ood_start = (score[rows["alpha"] == 0] for score in (id_score, ood))
+    cost, gain = id_start.reindex(rows.index) - id_score, ood - ood_start.reindex(rows.index)
+    gains = pd.DataFrame({"free": gain.where(cost < 0.5), "best": gain})
+    gains = gains.groupby(unit, sort=False).max()
+    gap, free, best = id_start - ood_start, gains["free"], gains["best"]
     return pd.DataFrame(
         {"OOD gap": gap, "free": free, "priced": best - free, "not reached": gap - best}
     )
@@ -140,7 +141,7 @@ book.show_effects(pd.DataFrame(checks).rename_axis(columns="points"), spec="z.1f
 # %%
 law = models.query("method == 'front' and alpha in [0.001, 0.01, 0.03, 0.1]")
 ratios = law.assign(ratio=law.eval("law_predicted / law_gain"))
-ratios = ratios.pivot_table("ratio", unit, "alpha").rename(columns="α = {}".format)
+ratios = ratios.pivot_table("ratio", unit, "alpha", sort=False).rename(columns="α = {}".format)
 book.show_effects(ratios.rename_axis(columns="predicted ÷ measured"), spec=".2f")
 
 # %% [markdown]

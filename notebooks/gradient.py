@@ -104,7 +104,7 @@ low, high = (runs[["id_acc", "ood_acc"]].quantile(end) for end in (0.02, 0.98))
 chosen = heads.loc[runs["ood_val_acc"].idxmax()].set_index(unit)["ood_acc"]
 ranges = {"ID from": low["id_acc"], "ID to": high["id_acc"]}
 ranges |= {"OOD from": low["ood_acc"], "OOD to": high["ood_acc"], "OOD, selected": chosen}
-ranges = pd.DataFrame(ranges).groupby(["network", "loss"]).mean()
+ranges = pd.DataFrame(ranges).groupby(["network", "loss"]).mean()[::-1]
 ranges = ranges.reindex(losses.values(), level="loss")
 book.show_table(ranges.rename_axis(["middle 96% on", "loss"]), "{:.1f}")
 

@@ -178,7 +178,7 @@ reach = {
     "top of the front, OOD": 100
     * (front["ood_acc"] - origin["ood_acc"]).groupby(level=[0, 1]).max(),
 }
-book.show_effects(pd.DataFrame(reach).rename_axis(columns="change in accuracy"))
+book.show_effects(pd.DataFrame(reach).loc[list(networks)].rename_axis(columns="change in accuracy"))
 
 # %% [markdown]
 # Without any OOD label, the removal gains about ten points on the DenseNets, which is two thirds of

@@ -33,8 +33,8 @@ class TradeoffVerdict:
 
     An inconclusive verdict has an `obstacle`, and mostly an `open_check` that it rests on. Any
     other would turn inconclusive if a model's OOD score had the standard error `noise_to_overturn`.
-    Where a small OOD test set is the obstacle, the standard error `noise_to_settle` would remove it,
-    or is zero if more runs are needed as well. `between` names a setting whose few values make
+    Where a small OOD test set is the obstacle, the standard error `noise_to_settle` would remove
+    it, or is zero if more runs are needed as well. `between` names a setting whose few values make
     the drop.
     """
 

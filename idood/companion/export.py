@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 from pathlib import Path
 
@@ -26,27 +27,35 @@ def chapter_scripts() -> dict[str, str]:
     return {name: script for name, script in scripts.items() if "book.show(" in script}
 
 
-def write_figures(folder: Path) -> list[str]:
-    """Write NAME.pdf and NAME.png for each figure, and captions.md. Returns the names."""
-    captions: dict[str, str] = {}
-
-    def save(figure: Figure, source: str, number: int) -> None:
-        others = sum(name.startswith(f"{chapter}-") for name in captions)
-        name = f"figure-{number}" if number else f"{chapter}-{others + 1}"
-        for suffix, render in (("pdf", to_pdf), ("png", to_png)):
-            with atomic_write(folder / f"{name}.{suffix}") as stream:
-                stream.write(render(figure))
-        captions[name] = " ".join([*(line[2:] for line in next(texts).splitlines()), source])
-
-    display.receiver = save
+def figures_of(chapter: str, script: str) -> dict[str, tuple[Figure, str]]:
+    """Run a chapter up to its last figure. Gives each figure and its caption, by file name."""
+    captions, shown = list(CAPTION.finditer(script)), []
+    display.receiver = lambda *arguments: shown.append(arguments)
     try:
-        for chapter, script in tqdm(chapter_scripts().items(), "chapters"):
-            found = list(CAPTION.finditer(script))
-            texts = (caption[1] for caption in found)
-            with contextlib.redirect_stdout(io.StringIO()), mpl.rc_context():
-                exec(script[: found[-1].end()], {})
+        with mpl.rc_context():
+            exec(script[: captions[-1].end()], {})
     finally:
         display.receiver = None
+    unnumbered, figures = itertools.count(1), {}
+    for (figure, source, number), caption in zip(shown, captions, strict=True):
+        name = f"figure-{number}" if number else f"{chapter}-{next(unnumbered)}"
+        text = " ".join(line.removeprefix("# ") for line in caption[1].splitlines())
+        figures[name] = figure, f"{text} {source}"
+    return figures
+
+
+def write_figures(folder: Path) -> list[str]:
+    """Write NAME.pdf and NAME.png for each figure, and captions.md. Returns the names."""
+    captions = {}
+    for chapter, script in tqdm(chapter_scripts().items(), "chapters"):
+        with contextlib.redirect_stdout(io.StringIO()):
+            figures = figures_of(chapter, script)
+        for name, (figure, caption) in figures.items():
+            captions[name] = caption
+            for suffix, render in (("png", to_png), ("pdf", to_pdf)):
+                with atomic_write(folder / f"{name}.{suffix}") as stream:
+                    stream.write(render(figure))
+                figure.set_layout_engine("none")  # The first rendering has laid it out.
     with atomic_write(folder / "captions.md") as stream:
         stream.write("".join(f"- `{name}`: {text}\n" for name, text in captions.items()).encode())
     return list(captions)

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import ndimage
 
 from idood.plots.labels import METHOD_LABELS
 from idood.plots.plane import draw_arrowhead, legend_entries
 from idood.plots.style import SETTINGS, figure_with_axes, with_legend
 
-MAX_KERNELS = 2500  # A larger cloud is thinned, since its density takes quadratic time.
+N_BINS = 200
 
 
 def panels(count: int = 1, *, columns: int = 2, height: float = 3.0, **options: Any) -> Any:
@@ -30,15 +30,17 @@ def cloud(ax: Axes, x: ArrayLike, y: ArrayLike, color: str, label: str = "") -> 
     """Shade the regions that hold 50% and 95% of the points. A few points are drawn as dots."""
     points = np.array([x, y], float)
     if points.shape[1] < 200 or np.linalg.matrix_rank(np.cov(points)) < 2:
-        ax.scatter(*points, s=10, color=color, linewidths=0, label=label)
+        ax.scatter(points[0], points[1], s=10, color=color, linewidths=0, label=label)
         return
-    density = stats.gaussian_kde(points[:, :: -(-points.shape[1] // MAX_KERNELS)])
-    low, high = np.quantile(points, [0.002, 0.998], axis=1)
-    grid = np.meshgrid(*np.linspace(low - (high - low) / 4, high + (high - low) / 4, 60).T)
-    heights = density(np.reshape(grid, (2, -1))).reshape(grid[0].shape)
-    levels = np.quantile(density(density.dataset), [0.05, 0.5])
+    # A kernel density estimate with Scott's bandwidth, by blurring a fine histogram.
+    bandwidths = points.std(axis=1) * points.shape[1] ** (-1 / 6)
+    low, high = points.min(axis=1) - 4 * bandwidths, points.max(axis=1) + 4 * bandwidths
+    counts, *edges = np.histogram2d(points[0], points[1], N_BINS, np.c_[low, high])
+    heights = ndimage.gaussian_filter(counts, N_BINS * bandwidths / (high - low))
+    levels = np.quantile(np.repeat(heights, counts.astype(int).ravel()), [0.05, 0.5])
+    grid = [(side[1:] + side[:-1]) / 2 for side in edges]
     # Contoured on other Axes, so that the limits of `ax` follow the outline and not the grid.
-    for outlines in Figure().subplots().contour(*grid, heights, levels).allsegs:
+    for outlines in Figure().subplots().contour(*grid, heights.T, levels).allsegs:
         for outline in outlines:
             ax.fill(*outline.T, color=color, alpha=0.3, lw=0.6)
     ax.plot([], [], lw=9, color=color, alpha=0.45, solid_capstyle="butt", label=label)

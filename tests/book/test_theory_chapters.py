@@ -94,7 +94,7 @@ def test_gradient(run):
 
     signed = idood.load_results("pcam-front").query("method == 'signed-0.3' and seed == 0")
     lowest = [np.percentile(100 * rows["id_acc"], 2) for _, rows in signed.groupby("backbone")]
-    row = found["ranges"].loc["DenseNet-121", "signed, λ = 0.3"]
+    row = found["ranges"].loc["fresh DenseNets", "signed, λ = 0.3"]
     assert row["ID from"] == pytest.approx(np.mean(lowest))
     gap = found["ranges"]["OOD, selected"].unstack()
     assert (abs(gap["signed, λ = 0.3"] - gap["squared, λ = 10"]) < 1).all()
