@@ -25,6 +25,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 # Three workers keep two cores busy, since many tests wait for a browser or a process.
+# The thresholds let glibc reuse freed arrays, in place of mapping new pages for each.
+pytest: export MALLOC_MMAP_THRESHOLD_ = 1000000000
+pytest: export MALLOC_TRIM_THRESHOLD_ = 1000000000
 pytest: $(INSTALLED) $(BROWSER)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 

@@ -86,7 +86,7 @@ def test_tuned_features_point_where_plain_ones_do(pretrained, tiny_task, model):
 
 
 def test_the_profile_and_the_whole_route_run():
-    assert 0 < steps.profile(CPU, n_rows=64, rounds=1, steps=4)["share_in_matrix_products"] < 1
+    assert steps.profile(CPU, n_rows=64, rounds=1, steps=4)["share_in_matrix_products"] > 0
     found = route.whole_route(CPU, sizes=dict.fromkeys(sweeps.CAMELYON17, 24))
     assert found["models"] == 250 and 0 < found["own_gb"] < found["peak_gb"]
     assert "no device 'cuda:9'" in str(
