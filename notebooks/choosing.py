@@ -62,8 +62,9 @@ def gains_of(picks):
     trial = ["backbone", "seed", "head"]
     usual = picks.query("rule == 'best ID'")
     guess = usual.assign(rule="commoner class", ood_acc=0.5 + (usual["prevalence"] - 0.5).abs())
-    picks = pd.concat([picks, guess]).join(usual.set_index(trial)["ood_acc"], trial, rsuffix="_id")
-    picks["gain"] = 100 * (picks["ood_acc"] - picks["ood_acc_id"])
+    baseline = usual.set_index(trial)["ood_acc"].rename("baseline")
+    picks = pd.concat([picks, guess]).join(baseline, on=trial)
+    picks["gain"] = 100 * (picks["ood_acc"] - picks["baseline"])
     picks["repeat"] = picks["backbone" if picks["backbone"].nunique() > 1 else "seed"]
     return picks.groupby(["rule", "labels", "prevalence", "repeat"], sort=False)["gain"].mean()
 
