@@ -32,7 +32,7 @@ from idood import companion as book
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["best ID"], **settings)
 probes, about_probes = book.load_study("pcam-confounded-choice")
-name = "stain shift" if about["study"] == "pcam-choice" else "your run"
+name = "your run" if about["label"] == "your run" else "stain shift"
 
 # %% [markdown]
 # ## Without labels, only knowledge of the shift helps much
@@ -82,9 +82,7 @@ for ax, (title, rows) in zip(axes, cases.items(), strict=True):
     dots = {"errorbar": book.interval, "ls": "none", "dodge": 0.4, "ms": 4, "lw": 1.3}
     sns.pointplot(rows, x="gain", y="rule", hue="shift", order=rows["rule"].unique(), **dots, ax=ax)
     ax.axvline(0, color="black", lw=0.6)
-    ax.set(
-        title=title, xlabel="OOD accuracy gained over the best ID checkpoint (points)", ylabel=""
-    )
+    ax.set(title=title, xlabel="OOD accuracy gained over choosing by ID (points)", ylabel="")
 book.label_marks(ax)
 book.show(axes, rests_on=[about, about_probes])
 
@@ -104,9 +102,9 @@ balanced = cases["balanced classes"].pivot_table("gain", ["shift", "repeat"], "r
 book.show_effects(balanced.rename_axis(columns="gain on balanced classes"))
 
 # %% [markdown]
-# We designed this comparison after trials on four of the ten pilots. Early stopping is the one
-# rule that we could repeat on the fresh backbones, where it gains clearly on the DenseNets and not
-# on the ResNets.
+# We designed this comparison after trials on four of the ten pilots. Early stopping is the one rule
+# that we repeated on the fresh backbones, where it gains clearly on the DenseNets and not on the
+# ResNets.
 
 # %%
 networks = {"fresh DenseNets": "pcam-front", "ResNets": "pcam-front-resnet18"}

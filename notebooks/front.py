@@ -45,12 +45,13 @@ loaded = {"front": book.load_study("pcam-front"), "ridge": book.load_study("pcam
 loaded[kind] = book.load_study(study, form, needs=[kind], **settings)
 (table, about), (ridge, about_ridge) = loaded.values()
 if "held_out" in table:  # Each held-out domain counts as a backbone does.
-    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+    has_several = table["backbone"].nunique() > 1
+    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
 
 resnets, about_resnets = book.load_study("pcam-front-resnet18")
-name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
+name = about["label"]
 models = pd.concat({name: table, "ResNets": resnets}, names=["network"])
-models = models.reset_index("network").reset_index(drop=True)
+models = models.reset_index("network").reset_index(drop=True).astype({"backbone": str})
 unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
 # %% [markdown]
@@ -113,15 +114,16 @@ book.show_effects(gaps.rename_axis(columns="points of accuracy"), spec="z.1f")
 # front is what 2,290 OOD labels attain, and is not an upper bound.
 #
 # Three things could flatter it. The gain might be only a better threshold, so we repeat it in
-# AUROC. Fitting and scoring use different patches of the same slides, so we also score on other
-# slides. And the best of twelve heads gains a little by chance, as might any further labels, so we
-# run two controls. With *no shift*, half of the ID test set plays the part of the OOD set. With *ID
-# labels*, the heads get more ID examples in the place of OOD ones.
+# AUROC. Fitting and scoring use different patches of the same slides, so we also score on the OOD
+# validation set, which comes from other slides. And the best of twelve heads gains a little by
+# chance, as might any further labels, so we run two controls. With *no shift*, half of the ID test
+# set plays the part of the OOD set. With *ID labels*, the heads get more ID examples in the place
+# of OOD ones.
 
 # %%
 checks = {
     "free gain in AUROC": split_of_gap("front", "id_auroc", "ood_auroc")["free"],
-    "free gain on other slides": split_of_gap("front", ood_column="ood_val_acc")["free"],
+    "free gain, OOD validation": split_of_gap("front", ood_column="ood_val_acc")["free"],
     "largest gain, no shift": split_of_gap("front-no-shift").eval("free + priced"),
     "largest gain, ID labels": split_of_gap("front-id-labels").eval("free + priced"),
 }

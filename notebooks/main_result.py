@@ -37,9 +37,10 @@ from idood import companion as book
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["erm", "diverse"], **settings)
 if "held_out" in table:  # Each held-out domain gets a panel, as a backbone does.
-    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+    has_several = table["backbone"].nunique() > 1
+    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
-name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
+name = about["label"]
 
 # %% [markdown]
 # ## The experiment
@@ -78,6 +79,7 @@ networks = {name: table, "ResNets": resnets, "pilot DenseNets": pilots}
 models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
 scores = [f"{split}_{kind}" for split in ("id", "ood", "ood_val") for kind in ("acc", "auroc")]
 models[scores] *= 100
+models["backbone"] = models["backbone"].astype(str)
 
 unit = ["network", "backbone"]
 erm, diverse = models.query("method == 'erm'"), models.query("method == 'diverse'")
@@ -89,6 +91,12 @@ erm, diverse = models.query("method == 'erm'"), models.query("method == 'diverse
 backbones = diverse.query("network == @name")["backbone"].unique()
 
 
+def name_axes(ax, backbone, ood_set="OOD"):
+    ax.set(title=f"backbone {backbone}" if backbone.isdigit() else backbone)
+    ax.set(xlabel="ID accuracy (%)", ylabel=f"{ood_set} {metric} (%)")
+    ax.locator_params(nbins=4, integer=True)
+
+
 def draw_backbones(backbones, ood, columns, height):
     axes = np.ravel(book.panels(len(backbones), columns=columns, height=height))
     for ax, backbone in zip(axes, backbones, strict=True):
@@ -98,8 +106,7 @@ def draw_backbones(backbones, ood, columns, height):
         )
         book.cloud(ax, many["id_acc"], many[ood], book.GREY, "diverse heads")
         ax.scatter(few["id_acc"], few[ood], s=6, color=book.RED, lw=0, label="ERM heads")
-        ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
-        ax.locator_params(nbins=4, integer=True)
+        name_axes(ax, backbone, "OOD validation" if ood == "ood_val_acc" else "OOD")
     book.label_marks(ax)
     return axes
 
@@ -248,8 +255,7 @@ for ax, backbone in zip(axes, backbones, strict=True):
     path = rows.groupby("epoch")[["id_acc", "ood_acc"]].mean()
     ax.scatter(rows["id_acc"], rows["ood_acc"], s=6, color=book.RED, lw=0, label="ERM heads")
     ax.plot(*path.iloc[[0, -1]].to_numpy().T, color="black", label="mean, first epoch to last")
-    ax.set(title=f"backbone {backbone}", xlabel="ID accuracy (%)", ylabel=f"OOD {metric} (%)")
-    ax.locator_params(nbins=4, integer=True)
+    name_axes(ax, backbone)
     book.add_arrows(ax)
 book.label_marks(ax)
 book.show(axes, rests_on=about, number=10)

@@ -36,9 +36,10 @@ from idood import companion as book
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["erm"], **settings)
 if "held_out" in table:  # Each held-out domain counts as a backbone does.
-    table["backbone"] = table["backbone"].astype(str) + ", " + table["held_out"]
+    has_several = table["backbone"].nunique() > 1
+    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
-name = "fresh DenseNets" if about["study"] == "pcam-front" else "your run"
+name = about["label"]
 
 networks = {name: table, "ResNets": book.load_study("pcam-front-resnet18")[0]}
 networks["pilot DenseNets"] = book.load_study("pcam")[0]
@@ -173,13 +174,14 @@ costs = pd.concat(
     }
 )
 book.show_effects(costs)
-in_auroc = book.choosing_costs(models.query("network == @name"), "backbone", auroc=True)
-book.show_effects(pd.concat({name: in_auroc}))
+if "ood_val_auroc" in table:
+    in_auroc = book.choosing_costs(models.query("network == @name"), "backbone", auroc=True)
+    book.show_effects(pd.concat({name: in_auroc}))
 
 # %% [markdown]
 # On the fresh DenseNets, choosing by ID costs over eight points, and half of that is due to the
-# trade-off: the best ID head is clearly worse OOD than a head picked at random. That second part is
-# less secure than the first. It shrinks to half a point in AUROC, and is not significant on the
+# trade-off: the best ID head is clearly worse OOD than a head picked at random. That half is less
+# secure than the cost itself. It shrinks to half a point in AUROC, and is not significant on the
 # pilots. On the ResNets, the best ID head is slightly better than a random one.
 #
 # `idood.audit` runs a more general check on any table of checkpoints. It is not told where to look,

@@ -68,7 +68,7 @@ book.show(book.diagram(7), rests_on="diagram", number=7)
 # paper's own example of underspecification, or train on three styles and test on the fourth.
 
 # %%
-name = "stain shift" if about["study"] == "pcam-front" else "your run"
+name = "your run" if about["label"] == "your run" else "stain shift"
 domains = dict(list(pacs.groupby("held_out")))
 studies = {"PACS, sketch to photo": domains.pop("photo from sketch")}
 studies |= {f"PACS, {domain.replace('_', ' ')} held out": rows for domain, rows in domains.items()}
@@ -90,7 +90,8 @@ for ax, title in zip(axes, shown, strict=True):
     ax.plot(change["id_acc"], share, "o-", ms=3, label="front")
     ax.plot(0, 0, "s", color="black", label="α = 0")
     ax.set(title=textwrap.fill(title, 18), xlabel="change in ID accuracy (points)")
-    ax.set(ylabel="share of the largest OOD gain (%)", xlim=(-15, 2), xticks=[-10, -5, 0])
+    ax.set(ylabel="share of the largest OOD gain (%)", xlim=(-15, 2), ylim=(-5, 105))
+    ax.set_xticks([-10, -5, 0])
 book.label_marks(ax)
 book.show(axes, rests_on=[about_pacs, about, about_shortcut], name="fronts")
 

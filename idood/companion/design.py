@@ -51,11 +51,11 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
     settings, splits, columns = metadata["settings"], metadata["splits"], {}
     n_rows = splits["train"]["size"] if "train" in splits else None  # Held-out domains vary.
     if settings.get("backbone") and not metadata.get("backbones_digest"):
-        columns["our backbones"] = _column(
+        columns["backbones"] = _column(
             settings.get("model", "DenseNet-121 from scratch"), settings["backbone"], n_rows
         )
     for arm in settings.get("arms", []):
-        heading = "our probes" if arm["probe"] else "ours"
+        heading = "probes" if arm["probe"] else "whole network"
         if heading in columns:
             heading += f", {arm['model']}"
         model = arm.get("source", arm["model"]) + (", frozen" if arm["probe"] else "")
@@ -70,7 +70,8 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
 
 def _column(model: str, recipe: dict[str, Any], n_rows: int | None) -> list[str]:
     optimiser, decay = recipe["optimiser"], recipe["weight_decay"]
-    length = f"{recipe['epochs']} epochs" + (f" of {n_rows:,} examples" if n_rows else "")
+    length = "1 epoch" if recipe["epochs"] == 1 else f"{recipe['epochs']} epochs"
+    length += f" of {n_rows:,} examples" if n_rows else ""
     if (steps := recipe.get("most_steps")) and n_rows and steps * recipe["batch_size"] <= n_rows:
         length = f"{recipe['epochs'] * steps:,} steps, scored every {steps:,}"
     return [

@@ -12,10 +12,16 @@ from idood.companion.display import partial_stamp, say
 from idood.companion.so_far import plot_so_far
 from idood.errors import InputError
 from idood.results.folder import default_folder
+from idood.results.schema import FRONT, HEAD_METHODS
 from idood.results.store import load_run, recorded_studies
 from idood.settings import HELP
 
 FIELDS = ("scale", "train", "storage", "download_from", *HELP)
+LABELS = {
+    "pcam": "pilot DenseNets",
+    "pcam-front": "fresh DenseNets",
+    "pcam-front-resnet18": "ResNets",
+}
 
 
 def load_study(
@@ -25,7 +31,7 @@ def load_study(
 
     `form` holds `train`, `scale` and `storage`, and `changes` add to it. Either may also have
     `download_from`, or any setting of `idood.run_study`. The table must have rows of each method
-    that the chapter `needs`.
+    that the chapter `needs`. The metadata gains a `label`, which names the results in a table.
     """
     if unknown := [name for name in changes if name not in FIELDS]:
         raise InputError(f"There is no setting {unknown[0]!r}. Choose from: {', '.join(FIELDS)}.")
@@ -36,6 +42,8 @@ def load_study(
     settings = {name: form[name] for name in HELP if form.get(name) not in (None, "")}
     storage, route = form.get("storage") or "", form.get("download_from") or None
     folder = use_storage(storage) / default_folder(Path(study).name, scale, settings)
+    if Path(study).name != study and not Path(study).expanduser().exists():
+        raise InputError(f"There is no folder {study}. Check `study`.")
     if train:
         warn_unless_on_drive(folder)
         with plot_so_far() as draw:
@@ -49,16 +57,19 @@ def load_study(
         )
     # Saved results stand in for a run with their settings, unless the form gives `storage`.
     wants_run = storage or settings or scale != "book" or not _is_stored(study)
-    table, about = load_run(
-        folder if train or (wants_run and folder.exists()) else study, partial=True
-    )
-    if missing := [method for method in needs if method not in set(table["method"])]:
-        raise InputError(
-            f"This chapter needs the method {missing[0]!r}, and {study!r} has no such rows. Choose "
-            "a study from the form's list, or a run folder of the same design."
+    source = folder if train or (wants_run and folder.exists()) else study
+    table, about = load_run(source, partial=True)
+    _check_methods(table, about, needs)
+    if source in recorded_studies():
+        about["label"] = LABELS.get(study, study)
+        if about["scale"] != scale:
+            say(f"These results are at scale `book`. For `{scale}`, set `train = True`.")
+    else:
+        about["label"] = "your run"
+        say(
+            "**The text and captions describe our saved results, and may not hold for your run.** "
+            "A result that needs a score which your run lacks is shown as unknown."
         )
-    if about["scale"] != scale and "scale" in form and not Path(study).expanduser().exists():
-        say(f"These results are at scale `{about['scale']}`. For `{scale}`, set `train = True`.")
     for name in ("n_backbones", "n_seeds"):
         found = about["settings"].get(name)
         if found and settings.get(name, found) != found:
@@ -70,3 +81,16 @@ def load_study(
 
 def _is_stored(study: str) -> bool:
     return study in recorded_studies() or Path(study).expanduser().exists()
+
+
+def _check_methods(table: pd.DataFrame, about: dict[str, Any], needs: Sequence[str]) -> None:
+    missing = [method for method in needs if method not in set(table["method"])]
+    if not missing:
+        return
+    remedy = "Choose a study from the form's list."
+    if "partial" in about:
+        remedy = "The run is unfinished, so resume it."
+    elif about["basis"] == "your own data" and set(missing) <= {*HEAD_METHODS, FRONT}:
+        flags = (f"--method {name}" for name in [*table["method"].unique(), *missing])
+        remedy = f"To add it, run your command again with {' '.join(flags)}."
+    raise InputError(f"This chapter needs the method {missing[0]!r}, which has no rows. {remedy}")

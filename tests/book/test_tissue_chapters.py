@@ -62,8 +62,8 @@ def test_main_result(run, fresh):
         return 100 * candidates.nlargest(1, "ood_val_acc", keep="all")["ood_acc"].mean()
 
     expected = np.mean([best(diverse[diverse["head"] == k]) for k in range(24)]) - best(erm)
-    assert lead[FRESH, 10] == pytest.approx(expected)
-    assert falling.loc[FRESH, 10].item() == pytest.approx(
+    assert lead[FRESH, "10"] == pytest.approx(expected)
+    assert falling.loc[FRESH, "10"].item() == pytest.approx(
         stats.spearmanr(erm["id_acc"], erm["ood_acc"])[0]
     )
 
@@ -75,7 +75,7 @@ def test_main_result(run, fresh):
         np.mean([by_epoch[method, epoch] for method in window for epoch in window[method]])
         for window in (early, middle)
     )
-    assert rise[FRESH, 10] == pytest.approx(second - first)
+    assert rise[FRESH, "10"] == pytest.approx(second - first)
 
     means = 100 * fresh.query("method == 'erm'").groupby(["epoch", "backbone"])["ood_acc"].mean()
     paired = stats.ttest_rel(means[10], means[1]).confidence_interval()
@@ -170,5 +170,5 @@ def test_a_chapter_works_on_a_readers_own_run(run, own_run, tmp_path, name):
     shutil.copytree(own_run, tmp_path / "mine")
     shown = outputs(run(name, study="mine")[0])
     assert any("Source:" in text and "your own data" in text for text in shown)
-    assert any("your run" in text for text in shown)
+    assert "may not hold for your run" in shown[0] and "your run" in " ".join(shown[1:])
     assert not any("nan" in text.lower().split() for text in shown)

@@ -43,6 +43,14 @@ def test_a_chapter_refuses_a_study_without_its_methods():
         book.load_study("diabetes130", needs=["erm", "diverse"])
 
 
+def test_only_saved_results_get_our_names(tmp_path):
+    folder = Path(__file__).parents[1] / "release/finished-run"
+    assert book.load_study("pcam")[1]["label"] == "pilot DenseNets"
+    assert book.load_study(str(folder))[1]["label"] == "your run"
+    with pytest.raises(InputError, match="There is no folder"):
+        book.load_study(str(tmp_path / "absent"))
+
+
 def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
     shown = []
     monkeypatch.setattr("IPython.display.display", lambda content, **_: shown.append(content))
