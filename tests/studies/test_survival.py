@@ -150,6 +150,7 @@ def test_local_workers_die_with_their_parent_and_may_die_alone(lab, undisturbed)
     (helper,) = psutil.Process(parent.pid).children()
     parent.kill()
     lab.until(lambda: not lab.run.status()["running"])
+    psutil.wait_procs([helper], timeout=5)  # A dying process gives up its locks before it ends.
     assert not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE
 
     parent = lab.idood("--workers", "2")
