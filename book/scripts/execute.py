@@ -20,7 +20,7 @@ import papermill
 from PIL import Image
 from traitlets.config import Config
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.companion.colab import repository
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
@@ -118,16 +118,14 @@ def _set_data_aside(notebook: Any, name: str) -> None:
             aside[cell.source] = cell.outputs
             cell.outputs = [nbformat.v4.new_output("display_data", {"text/markdown": NO_DATA})]
     if aside:
-        with atomic_write(NOTEBOOKS / ".with-data" / f"{name}.json") as stream:
-            stream.write(json.dumps(aside).encode())
+        write_bytes(NOTEBOOKS / ".with-data" / f"{name}.json", json.dumps(aside).encode())
 
 
 def _refresh_install_cell(name: str) -> None:
     path = NOTEBOOKS / f"{name}.py"
     script = path.read_text("utf-8")
     if (refreshed := install_cell.with_install_cell(script, repository(NOTEBOOKS))) != script:
-        with atomic_write(path) as stream:
-            stream.write(refreshed.encode())
+        write_bytes(path, refreshed.encode())
 
 
 def main(names: list[str]) -> None:
@@ -149,8 +147,7 @@ def main(names: list[str]) -> None:
             print(f"{name} needs a download, so its committed outputs are kept. {error.evalue}")
             executed = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
             executed.cells[0].source = read_source(name).cells[0].source
-        with atomic_write(NOTEBOOKS / f"{name}.ipynb") as stream:
-            stream.write(nbformat.writes(executed).encode() + b"\n")
+        write_bytes(NOTEBOOKS / f"{name}.ipynb", nbformat.writes(executed).encode() + b"\n")
         if image := cover(executed):
             COVER.write_bytes(image)
 

@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from idood.atomic import atomic_write
+from idood.atomic import write_bytes
 from idood.companion import display
 from idood.plots.style import to_pdf, to_png
 
@@ -53,9 +53,8 @@ def write_figures(folder: Path) -> list[str]:
         for name, (figure, caption) in figures.items():
             captions[name] = caption
             for suffix, render in (("png", to_png), ("pdf", to_pdf)):
-                with atomic_write(folder / f"{name}.{suffix}") as stream:
-                    stream.write(render(figure))
+                write_bytes(folder / f"{name}.{suffix}", render(figure))
                 figure.set_layout_engine("none")  # The first rendering has laid it out.
-    with atomic_write(folder / "captions.md") as stream:
-        stream.write("".join(f"- `{name}`: {text}\n" for name, text in captions.items()).encode())
+    listing = "".join(f"- `{name}`: {text}\n" for name, text in captions.items())
+    write_bytes(folder / "captions.md", listing.encode())
     return list(captions)
