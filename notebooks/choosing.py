@@ -107,10 +107,9 @@ book.show_effects(balanced.rename_axis(columns="gain on balanced classes"))
 # ResNets.
 
 # %%
-networks = {"fresh DenseNets": "pcam-front", "ResNets": "pcam-front-resnet18"}
-tables, abouts = zip(*map(book.load_study, networks.values()), strict=True)
-fresh = pd.concat(tables, keys=networks, names=["network"]).reset_index("network")
-unit = ["network", "backbone"]
+studies = [book.load_study("pcam-front"), book.load_study("pcam-front-resnet18")]
+fresh = book.stack(*studies)
+networks, unit = fresh["network"].unique(), ["network", "backbone"]
 
 erm = fresh.query("method == 'erm'")
 is_best = erm["id_acc"] == erm.groupby(unit)["id_acc"].transform("max")
@@ -130,9 +129,7 @@ book.show_effects(early.to_frame("stopping after one epoch").rename_axis(columns
 # %%
 uses = {"front-fit": "fit, α = 0.1", "front-pool": "fit, pooled", "front-select": "select"}
 scores = 100 * fresh.pivot_table(["id_acc", "ood_acc"], [*unit, "labels"], "method", sort=False)
-by_labels = (
-    scores["ood_acc"].rename(columns=uses).sub(usual, axis=0).loc[list(networks)].reset_index()
-)
+by_labels = scores["ood_acc"].rename(columns=uses).sub(usual, axis=0).loc[networks].reset_index()
 
 axes = book.panels(2, height=2.7, sharey=True)
 for ax, (network, rows) in zip(axes, by_labels.groupby("network", sort=False), strict=True):
@@ -142,7 +139,7 @@ for ax, (network, rows) in zip(axes, by_labels.groupby("network", sort=False), s
     ax.set(title=network, xscale="log", xlabel="OOD labels", ylabel="OOD accuracy gained (points)")
     ax.set_xticks([10, 100, 1000], ["10", "100", "1,000"])
 book.label_marks(ax)
-book.show(axes, rests_on=list(abouts))
+book.show(axes, rests_on=[metadata for _, metadata in studies])
 
 # %% [markdown] tags=["caption"]
 # **Fitting with a few OOD labels gains more than selecting with them.** Gains are over the best ID

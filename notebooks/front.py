@@ -40,18 +40,15 @@ import seaborn as sns
 from idood import companion as book
 
 form = {"scale": scale, "train": train, "storage": storage}
-kind = "ridge" if "-ridge" in study else "front"
-loaded = {"front": book.load_study("pcam-front"), "ridge": book.load_study("pcam-ridge")}
-loaded[kind] = book.load_study(study, form, needs=[kind], **settings)
-(table, about), (ridge, about_ridge) = loaded.values()
-if "held_out" in table:  # Each held-out domain counts as a backbone does.
-    has_several = table["backbone"].nunique() > 1
-    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
+if "-ridge" in study:
+    ridge, about_ridge = book.load_study(study, form, needs=["ridge"], **settings)
+    table, about = book.load_study("pcam-front")
+else:
+    table, about = book.load_study(study, form, needs=["front"], **settings)
+    ridge, about_ridge = book.load_study("pcam-ridge")
 
 resnets, about_resnets = book.load_study("pcam-front-resnet18")
-name = about["label"]
-models = pd.concat({name: table, "ResNets": resnets}, names=["network"])
-models = models.reset_index("network").reset_index(drop=True).astype({"backbone": str})
+models = book.stack((table, about), (resnets, about_resnets))
 unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
 # %% [markdown]

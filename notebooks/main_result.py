@@ -36,9 +36,6 @@ from idood import companion as book
 
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["erm", "diverse"], **settings)
-if "held_out" in table:  # Each held-out domain gets a panel, as a backbone does.
-    has_several = table["backbone"].nunique() > 1
-    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
 name = about["label"]
 
@@ -74,12 +71,9 @@ book.show_design(about)
 
 # %%
 resnets, about_resnets = book.load_study("pcam-front-resnet18")
-pilots, _ = book.load_study("pcam")
-networks = {name: table, "ResNets": resnets, "pilot DenseNets": pilots}
-models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
+models = book.stack((table, about), (resnets, about_resnets), book.load_study("pcam"))
 scores = [f"{split}_{kind}" for split in ("id", "ood", "ood_val") for kind in ("acc", "auroc")]
 models[scores] *= 100
-models["backbone"] = models["backbone"].astype(str)
 
 unit = ["network", "backbone"]
 erm, diverse = models.query("method == 'erm'"), models.query("method == 'diverse'")
@@ -145,9 +139,10 @@ def lead(by):
     return selected(diverse, by) - selected(erm, by)
 
 
+by_accuracy = lead("ood_val_acc")
 leads = {
-    "OOD accuracy": lead("ood_val_acc")["ood_acc"],
-    "ID accuracy": lead("ood_val_acc")["id_acc"],
+    "OOD accuracy": by_accuracy["ood_acc"],
+    "ID accuracy": by_accuracy["id_acc"],
     "OOD AUROC": lead("ood_val_auroc")["ood_auroc"],
 }
 book.show_effects(pd.DataFrame(leads).rename_axis(columns="diverse minus ERM"))
@@ -183,7 +178,7 @@ spread = {
 }
 book.show_effects(pd.DataFrame(spread).rename_axis(columns="points"), spec="z.1f")
 if len(about["classes"]) == 2:
-    shares = book.threshold_share(table.query("method == 'diverse'"), about, "backbone")
+    shares = book.threshold_share(diverse.query("network == @name"), about, "backbone")
     share = book.interval(shares, limits=(0, 1))
     book.say(f"The threshold explains {share:.0%} of the diverse heads' OOD variance.")
 
@@ -328,14 +323,15 @@ book.show(axes, rests_on=[about, about_resnets] if "kind" in table else about_re
 # %% [markdown]
 # On the DenseNets, the two scores rise together until about one default epoch. Then ID gains
 # another point, while OOD falls by two. The fall is clear and the rise before it is not
-# significant, so this test as a whole fails. The ResNets rise and then stay flat. Their backbones
-# were already fitted closely to the training set, so longer training has no ID accuracy left to
-# gain. Whether a ten-epoch study sees a rise, a fall or neither thus depends on its learning rate
-# and batch size.
+# significant, so this test as a whole fails. The ResNets rise and then stay flat. Probably their
+# backbones were already fitted so closely to the training set that longer training has no ID
+# accuracy left to gain. Whether a ten-epoch study sees a rise, a fall or neither thus depends on
+# its learning rate and batch size.
 #
 # ## The answer
 #
 # On the DenseNets, ID and OOD performance are inversely correlated in both of the paper's senses:
 # longer training trades OOD for ID performance, and diverse heads include models that make the
-# opposite trade. Both effects are a few points in size, and neither appears on the fine-tuned
-# ResNets. [The next chapter](selection.ipynb) asks why earlier studies did not see them.
+# opposite trade. Both effects are a few points in size, and we detect neither on the five ResNets,
+# whose intervals leave room for a point or so. [The next chapter](selection.ipynb) asks why earlier
+# studies did not see them.

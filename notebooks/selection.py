@@ -35,16 +35,11 @@ from idood import companion as book
 
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["erm"], **settings)
-if "held_out" in table:  # Each held-out domain counts as a backbone does.
-    has_several = table["backbone"].nunique() > 1
-    table["backbone"] = table["held_out"] + (", " + table["backbone"] if has_several else "")
 metric = about["splits"].get("ood", {}).get("metric", "accuracy")
 name = about["label"]
 
-networks = {name: table, "ResNets": book.load_study("pcam-front-resnet18")[0]}
-networks["pilot DenseNets"] = book.load_study("pcam")[0]
-models = pd.concat(networks, names=["network"]).reset_index("network").reset_index(drop=True)
-models = models.query("method in ['erm', 'diverse']")
+studies = [(table, about), book.load_study("pcam-front-resnet18"), book.load_study("pcam")]
+models = book.stack(*studies).query("method in ['erm', 'diverse']")
 unit, plane = ["network", "backbone"], ["id_acc", "ood_acc"]
 
 # %% [markdown]
@@ -191,8 +186,8 @@ if "ood_val_auroc" in table:
 
 # %%
 answers = {
-    network: idood.audit(rows.query("method in ['erm', 'diverse']")).to_dict()["tradeoff"]
-    for network, rows in networks.items()
+    metadata["label"]: idood.audit(rows.query("method in ['erm', 'diverse']")).to_dict()["tradeoff"]
+    for rows, metadata in studies
 }
 book.show_table(pd.DataFrame([answers], ["Is there a trade-off?"]).rename_axis(" "), {})
 

@@ -166,9 +166,8 @@ book.show_effects(pd.DataFrame(leads).rename_axis(columns="stain minus random"),
 # converged head on all features.
 
 # %%
-networks = {"fresh DenseNets": "pcam-front", "ResNets": "pcam-front-resnet18"}
-fresh = pd.concat({name: book.load_study(saved)[0] for name, saved in networks.items()})
-fresh = fresh.reset_index(level=1, drop=True).set_index("backbone", append=True)
+fresh = book.stack(book.load_study("pcam-front"), book.load_study("pcam-front-resnet18"))
+networks, fresh = fresh["network"].unique(), fresh.set_index(["network", "backbone"])
 front, plane = fresh.query("method == 'front'"), ["id_acc", "ood_acc"]
 origin = front.query("alpha == 0")[plane]
 removal = 100 * (fresh.query("directions == 8")[plane] - origin)
@@ -178,7 +177,7 @@ reach = {
     "top of the front, OOD": 100
     * (front["ood_acc"] - origin["ood_acc"]).groupby(level=[0, 1]).max(),
 }
-book.show_effects(pd.DataFrame(reach).loc[list(networks)].rename_axis(columns="change in accuracy"))
+book.show_effects(pd.DataFrame(reach).loc[networks].rename_axis(columns="change in accuracy"))
 
 # %% [markdown]
 # Without any OOD label, the removal gains about ten points on the DenseNets, which is two thirds of

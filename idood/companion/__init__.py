@@ -6,7 +6,7 @@ from idood.companion.diagrams import diagram
 from idood.companion.display import say, show, show_table
 from idood.companion.effects import choosing_costs, interval, show_effects, threshold_share
 from idood.companion.marks import add_arrows, cloud, label_marks, panels
-from idood.companion.study import load_study
+from idood.companion.study import load_study, stack
 from idood.plots.style import BLUE, GREEN, GREY, RED
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "show_design",
     "show_effects",
     "show_table",
+    "stack",
     "threshold_share",
     "uploaded_file",
     "use_storage",

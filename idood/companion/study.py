@@ -12,7 +12,7 @@ from idood.companion.display import partial_stamp, say
 from idood.companion.so_far import plot_so_far
 from idood.errors import InputError
 from idood.results.folder import default_folder
-from idood.results.schema import FRONT, HEAD_METHODS
+from idood.results.schema import FRONT, HEAD_METHODS, HELD_OUT
 from idood.results.store import load_run, recorded_studies
 from idood.settings import HELP
 
@@ -77,6 +77,20 @@ def load_study(
     if "partial" in about:
         say(f"**{partial_stamp(about)}** Everything below may change.")
     return table, about
+
+
+def stack(*studies: tuple[pd.DataFrame, dict[str, Any]]) -> pd.DataFrame:
+    """The rows of studies from `load_study`, with each one's label in the column `network`.
+
+    Backbones are named by text, and each held-out domain counts as a backbone of its own.
+    """
+    tables = {}
+    for table, about in studies:
+        backbones = table["backbone"].astype(str)
+        if HELD_OUT in table:
+            backbones = table[HELD_OUT] + (", " + backbones if backbones.nunique() > 1 else "")
+        tables[about["label"]] = table.assign(network=about["label"], backbone=backbones)
+    return pd.concat(tables.values(), ignore_index=True)
 
 
 def _is_stored(study: str) -> bool:

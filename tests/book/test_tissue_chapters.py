@@ -96,7 +96,7 @@ def test_selection(run, fresh):
         for column in ("id_acc", "ood_val_acc")
     )
     expected = [by_validation - by_id, by_validation - 100 * heads["ood_acc"].mean()]
-    assert costs.loc[FRESH, 10].iloc[:2].tolist() == pytest.approx(expected)
+    assert costs.loc[FRESH, "10"].iloc[:2].tolist() == pytest.approx(expected)
     assert outputs(executed) == outputs(stored("selection"))
 
 

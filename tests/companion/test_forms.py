@@ -51,6 +51,13 @@ def test_only_saved_results_get_our_names(tmp_path):
         book.load_study(str(tmp_path / "absent"))
 
 
+def test_stacked_studies_keep_their_labels_and_held_out_domains_apart():
+    pilots, pacs = book.load_study("pcam"), book.load_study("pacs")
+    backbones = book.stack(pilots, pacs, pilots).groupby("network")["backbone"]
+    assert backbones.size().to_dict() == {"pilot DenseNets": 25_000, "pacs": len(pacs[0])}
+    assert set(backbones.get_group("pacs")) == set(pacs[0]["held_out"])
+
+
 def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
     shown = []
     monkeypatch.setattr("IPython.display.display", lambda content, **_: shown.append(content))
