@@ -3,21 +3,22 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 BROWSER := $(VENV)/browser
+BARE := $(VENV)/bare
 HAS_CHROMIUM := command -v chromium || command -v google-chrome
 RECORDED := $(notdir $(wildcard idood/results/recorded/*))
 
 # Most installed modules are never imported, so each is compiled on its first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: book test lint pytest test-oldest reproduce system-chromium
+.PHONY: book test lint pytest test-install test-oldest reproduce system-chromium
 
 book: $(INSTALLED)
 	$(BIN)/python book/scripts/execute.py
 	$(BIN)/jupyter-book build -W book
 
-# The browser is installed beside the packages, and the lint runs beside the tests.
+# The browser and test-install need no packages, so they proceed while those are being installed.
 test:
-	$(MAKE) --jobs 2 lint pytest
+	$(MAKE) --jobs lint pytest test-install
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,7 +30,14 @@ lint: $(INSTALLED)
 pytest: export MALLOC_MMAP_THRESHOLD_ = 1000000000
 pytest: export MALLOC_TRIM_THRESHOLD_ = 1000000000
 pytest: $(INSTALLED) $(BROWSER)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/test_install.py
+
+test-install: $(BARE)/bin/pytest
+	OMP_NUM_THREADS=1 $< --noconftest -p no:cacheprovider tests/test_install.py
+
+$(BARE)/bin/pytest:
+	$(PYTHON) -m venv $(BARE)
+	$(BARE)/bin/pip install --quiet pytest
 
 # In a second environment, with the oldest versions that the core and its extras allow.
 test-oldest:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import execute
 import nbformat
 import pytest
+from filelock import FileLock
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
@@ -42,13 +43,11 @@ def run(tmp_path):
     return go
 
 
-@pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    """Built from the stored notebooks alone, as in a fresh clone, under a placeholder address."""
-    clone = tmp_path_factory.mktemp("clone").resolve()
+def build(clone):
+    """From the stored notebooks alone, as in a fresh clone, under a placeholder address."""
     skipped = shutil.ignore_patterns("_build", "notebooks", "runs", ".with-data")
     for folder in ("book", "notebooks"):
-        shutil.copytree(ROOT / folder, clone / folder, ignore=skipped)
+        shutil.copytree(ROOT / folder, clone / folder, ignore=skipped, dirs_exist_ok=True)
     done = subprocess.run(
         [shutil.which("jupyter-book", path=Path(sys.executable).parent), "build", "-W", "book"],
         cwd=clone,
@@ -57,6 +56,17 @@ def site(tmp_path_factory):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """Built once, by whichever of the parallel workers asks first."""
+    base = tmp_path_factory.getbasetemp()
+    clone = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "clone"
+    with FileLock(clone.with_suffix(".lock")):
+        if not (clone / "built").exists():
+            build(clone)
+            (clone / "built").touch()
     html = clone / "book/_build/html"
     sources = [
         *clone.glob("book/*.md"),

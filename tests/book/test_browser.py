@@ -40,11 +40,8 @@ def test_a_phone_has_a_menu_and_a_table_of_contents(visit):
 
 def test_the_overview_leads_to_each_figure(visit):
     page = visit("index.html", width=1300)
-    links = {n: page.get_by_role("link", name=f"Figure {n}", exact=True) for n in range(1, 17)}
-    for number, link in links.items():
-        assert link.get_attribute("href").endswith(f".html#paper-fig-{number}")
-    for number in (2, 10):  # The site's tests check that every anchor exists.
-        links[number].click()
+    for number in range(1, 17):
+        page.get_by_role("link", name=f"Figure {number}", exact=True).click()
         expect(page.locator(f"#paper-fig-{number} img")).to_be_in_viewport()
         page.go_back()
 
