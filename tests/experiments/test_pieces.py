@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 from idood import IdoodError
 from idood.analysis import selection
-from idood.analysis.added_feature import AddedFeature
 from idood.analysis.agreement import accuracy_on_the_line, agreement
 from idood.analysis.threshold import refitted_threshold
 from idood.data.stain import Recolouring, tissue_moments
@@ -54,23 +53,6 @@ def test_recolouring_matches_the_moments_by_degrees_and_spares_the_glass():
     midway = (tissue_moments(pink)[0] + tissue_moments(purple)[0]) / 2
     np.testing.assert_allclose(tissue_moments(half)[0], midway, atol=1e-3)
     assert (whole[:, 0] == 250).all()
-
-
-@pytest.mark.parametrize(("offset", "u"), [(0, 0.5), (0, 4), (2, 0.5), (0.5, 1)])
-def test_the_theorems_terms_are_recovered_from_predictions(offset, u):
-    rng, s2, v = np.random.default_rng(0), 1.0, 0.5
-
-    def sample(mean, variance):
-        invariant, unexplained, noise = rng.normal(size=(3, 400_000))
-        target = invariant + s2**0.5 * unexplained
-        spurious = target + mean + variance**0.5 * noise
-        return 3 * invariant - 1, invariant + 2 * spurious, target
-
-    step, shifted = AddedFeature.fitted(*sample(0, v)), sample(offset, u)
-    found = step.s2, step.v, *step.noise(*shifted)
-    np.testing.assert_allclose(found, [s2, v, offset, u], rtol=0.02, atol=0.01)
-    exact = (s2 / (s2 + v)) ** 2 * (u + offset**2 - s2 - 2 * v)
-    assert step.change_in_risk(*shifted) == pytest.approx(exact, abs=0.03)
 
 
 def test_agreement_counts_equal_predictions():

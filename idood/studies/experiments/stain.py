@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from idood.analysis.added_feature import AddedFeature
 from idood.data.images import Images
 from idood.data.stain import Recolouring
 from idood.results.identity import stored_form
@@ -82,8 +81,7 @@ class Stain:
             return _with_response(frozen, frozen.sgd_heads(part, seeds))
         train, found = frozen.features["train"], []
         if 0 in seeds:
-            whole = self._path(frozen, "ridge", 0, train[:0])
-            found.append(_with_response(frozen, whole).join(_steps_of_path(frozen, whole)))
+            found.append(_with_response(frozen, self._path(frozen, "ridge", 0, train[:0])))
             found += self._paths(frozen, "stain", 0, leading_axes(changes))
             found += self._paths(frozen, "principal", 0, leading_axes(train - train.mean(dim=0)))
         for seed in seeds:
@@ -119,25 +117,3 @@ def _with_response(frozen: Frozen, heads: Heads) -> pd.DataFrame:
     before, after = (heads.margins(frozen.features[n]) for n in ("recoloured_0", FULLY_RECOLOURED))
     change = ((after - before) / before.std(dim=1, keepdim=True)).numpy()
     return heads.rows.assign(stain_offset=change.mean(axis=1), stain_spread=change.std(axis=1))
-
-
-def _steps_of_path(frozen: Frozen, heads: Heads) -> pd.DataFrame:
-    """The theorem's terms for what each head adds to the one before it."""
-    names = ("recoloured_0", FULLY_RECOLOURED, "ood")
-    margins = [heads.margins(frozen.features[name].cpu().double()).numpy() for name in names]
-    labels = [frozen.task.splits[name].labels for name in names]
-    steps = {}
-    for head in range(1, len(heads.rows)):
-        on_id, recoloured, on_ood = (
-            (path[head - 1], path[head], y) for path, y in zip(margins, labels, strict=True)
-        )
-        step = AddedFeature.fitted(*on_id)
-        offset, variance = step.noise(*recoloured)
-        steps[head] = {
-            "step_s2": step.s2,
-            "step_v": step.v,
-            "step_offset": offset,
-            "step_u": variance,
-            "step_ood_risk": step.change_in_risk(*on_ood),
-        }
-    return pd.DataFrame(steps).T
