@@ -86,7 +86,7 @@ def _with_one_fold(cells: list[Any]) -> list[Any]:
     """The form joins the set-up, where that follows it."""
     kept: list[Any] = []
     for cell in cells:
-        if [one.metadata.get("tags") for one in (*kept[-1:], cell)] == [["parameters"], FOLDED]:
+        if [each.metadata.get("tags") for each in (*kept[-1:], cell)] == [["parameters"], FOLDED]:
             cell.source = f"{kept.pop().source}\n\n{cell.source}"
         kept.append(cell)
     return kept

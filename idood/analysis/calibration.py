@@ -49,7 +49,7 @@ def _verdict_table(
     yield "|---" * (len(sizes) + 1) + "|"
     for kind in tqdm(kinds, leave=False):
         counts = (count_verdicts(kind, size, seeds) for size in sizes.values())
-        cells = (f"{one['yes'] / sweeps:.1%} ({one['no'] / sweeps:.0%})" for one in counts)
+        cells = (f"{n['yes'] / sweeps:.1%} ({n['no'] / sweeps:.0%})" for n in counts)
         yield _row(f"{'trade-off' if WORLDS[kind].has_tradeoff else 'none'}: {kind}", *cells)
 
 

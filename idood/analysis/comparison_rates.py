@@ -143,7 +143,7 @@ def main(trials: int = 500) -> None:
         without = measure(world, seeds)
         with_gain = measure(replace(world, gain=GAIN), seeds[: trials // 2])
         coverage = dict(without.coverage)
-        of_matched = [coverage.pop(one, None) for one in ("matched", "answer")]
+        of_matched = [coverage.pop(name, None) for name in ("matched", "answer")]
         cells = [
             f"{without.wrong:.1%}",
             f"{without.answers.get(LEVEL, 0):.0%}",

@@ -96,15 +96,15 @@ class World:
             wander = rng.normal(0, 0.05, (side.runs, 1))
             x = side.start + (side.end - side.start) * (progress / progress[-1] + wander)
         shape = (side.runs, 1)
-        luck = 1 - rng.exponential(1, shape) if side.skewed else rng.normal(0, 1, shape)
-        return x, self.front(x) + side.spread * luck
+        noise = 1 - rng.exponential(1, shape) if side.skewed else rng.normal(0, 1, shape)
+        return x, self.front(x) + side.spread * noise
 
     def _measure(self, truth: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
         truth = truth.clip(0, 1)
         if self.noise_by == "checkpoint":
             return rng.binomial(size, truth) / size
-        luck = rng.normal(0, 1, (len(truth) if self.noise_by == "run" else 1, 1))
-        return (truth + luck * np.sqrt(truth * (1 - truth) / size)).clip(0, 1)
+        noise = rng.normal(0, 1, (len(truth) if self.noise_by == "run" else 1, 1))
+        return (truth + noise * np.sqrt(truth * (1 - truth) / size)).clip(0, 1)
 
 
 def _final(runs: int) -> dict[str, Any]:
@@ -112,10 +112,10 @@ def _final(runs: int) -> dict[str, Any]:
     return {"baseline": Side(runs=runs, epochs=1), "method": replace(_FURTHER, runs=runs, epochs=1)}
 
 
-def _two_points(apart: float, **side: Any) -> dict[str, Any]:
+def _two_points(gap: float, **side: Any) -> dict[str, Any]:
     """Each side has one true ID score, so whatever overlap they have is noise."""
     baseline = replace(Side(start=0.85, end=0.85, spread=0.003), **side)
-    method = replace(baseline, start=0.85 + apart, end=0.85 + apart)
+    method = replace(baseline, start=0.85 + gap, end=0.85 + gap)
     return {"baseline": baseline, "method": method, "front": steep}
 
 

@@ -67,10 +67,6 @@ def groups_of(table: pd.DataFrame, within: Sequence[str]) -> np.ndarray:
     return table.groupby(list(within), dropna=False).ngroup().to_numpy()
 
 
-def last_checkpoints(table: pd.DataFrame, within: Sequence[str] = ()) -> pd.DataFrame:
-    return best_on("latest", "epoch").picks(table, within)
-
-
 def best_on(name: str, column: str) -> Rule:
     return Rule(name, lambda table, groups: _values(table, column))
 

@@ -170,9 +170,9 @@ def _unrelated_methods(s: Sweep) -> Accuracies:
 
 
 def _between_seeds(s: Sweep) -> Accuracies:
-    luck = s.quality()
-    x = 0.8 + s.offset(0.03, 10) + 0.04 * luck
-    return x, 0.6 + s.offset(0.03, 10) - 0.05 * luck + s.offset(0.005)
+    quality = s.quality()
+    x = 0.8 + s.offset(0.03, 10) + 0.04 * quality
+    return x, 0.6 + s.offset(0.03, 10) - 0.05 * quality + s.offset(0.005)
 
 
 def _noise(s: Sweep) -> Accuracies:
@@ -269,7 +269,7 @@ def simulate_sweep(
     sweep = Sweep(
         runs, epochs, rng, rng if shared_seed is None else np.random.default_rng(shared_seed)
     )
-    x, y = (np.broadcast_to(one, (runs, epochs)).clip(0, 1) for one in world.accuracies(sweep))
+    x, y = (np.broadcast_to(true, (runs, epochs)).clip(0, 1) for true in world.accuracies(sweep))
     n_id, n_ood = world.n_id or test_size, world.n_ood or test_size
     id_acc = rng.binomial(n_id, x) / n_id
     if world.shares_test_set:

@@ -43,9 +43,9 @@ class Colours:
                 f"{MAX_COLOURS}. Choose another column."
             )
         is_method = self.name == "method"
-        papers = METHOD_COLOURS if is_method else {}
-        free = iter([one for one in PALETTE if one not in map(papers.get, values)])
-        self.colours = [papers.get(value) or next(free) for value in values]
+        fixed = METHOD_COLOURS if is_method else {}
+        free = iter([colour for colour in PALETTE if colour not in map(fixed.get, values)])
+        self.colours = [fixed.get(value) or next(free) for value in values]
         known = METHOD_LABELS if is_method else {}
         labels = distinct_labels(values, "value", width=30, lines=2)
         self.labels = [known.get(value, label) for value, label in zip(values, labels, strict=True)]
@@ -69,7 +69,7 @@ class Colours:
             ticks = MaxNLocator(5, integer=bool((self.numbers % 1 == 0).all()))
             shrink = 1 if len(axes) <= 3 else 0.5
             figure.colorbar(self.scale, ax=axes, label=name, ticks=ticks, shrink=shrink)
-        found = {text: one for ax in axes for text, one in plane.legend_entries(ax).items()}
+        found = dict(entry for ax in axes for entry in plane.legend_entries(ax).items())
         entries = {text: found[text] for text in [*self.labels, *found] if text in found}
         title = name if name and self.name != "method" and not self.scale else None
         if entries and above:

@@ -134,5 +134,5 @@ def _round_ticks(axis: Axis) -> list[float]:
 
 def legend_entries(ax: Axes) -> Mapping[str, Any]:
     """Each label once. Matplotlib's own list would leave out a user's that starts with "_"."""
-    labelled = {str(one.get_label()): one for one in [*ax.collections, *ax.lines]}
-    return {text: one for text, one in labelled.items() if text and not text.startswith("_child")}
+    labelled = {str(mark.get_label()): mark for mark in [*ax.collections, *ax.lines]}
+    return {text: mark for text, mark in labelled.items() if text and not text.startswith("_child")}
