@@ -20,6 +20,7 @@ parse:
 sphinx:
   recursive_update: true
   local_extensions:
+    repository: scripts
     chapters: _ext
     interactive: _ext
     own_scripts: _ext

@@ -15,8 +15,6 @@ from pages import as_page
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from idood.companion import colab
-
 WITH_DATA = ".with-data"  # Where `make book` leaves the outputs that no commit may hold.
 
 
@@ -60,7 +58,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("doctree-read", index_the_papers_figures)
     app.connect("build-finished", offer_the_tracked_notebooks)
     # Here and not in an event, because the table of contents is checked against the files early.
-    repository = colab.repository(Path(app.srcdir))
+    repository = app.config.repository
     pages = {
         path.stem: as_page(read_with_data(path), path.stem, repository) for path in tracked(app)
     }

@@ -18,10 +18,10 @@ import nbformat
 import numpy as np
 import papermill
 from PIL import Image
+from repository import repository
 from traitlets.config import Config
 
 from idood.atomic import write_bytes
-from idood.companion.colab import repository
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
 # The README and the front page show this figure, so it is also kept as a file.
@@ -97,8 +97,8 @@ def cover(notebook: Any) -> bytes | None:
 def keep_equal_pictures(notebook: Any, before: Any) -> None:
     """Another processor rounds differently, which can change a few pixels by one level of 255."""
 
-    def pictures(one: Any) -> list[Any]:
-        outputs = [output for cell in one.cells for output in cell.get("outputs", [])]
+    def pictures(version: Any) -> list[Any]:
+        outputs = [output for cell in version.cells for output in cell.get("outputs", [])]
         return [output.data for output in outputs if "image/png" in output.get("data", {})]
 
     def pixels(data: Any) -> np.ndarray:
@@ -113,8 +113,10 @@ def _set_data_aside(notebook: Any, name: str) -> None:
     """Move the outputs that show a dataset's examples to a file for the site, which git ignores."""
     aside = {}
     for cell in notebook.cells:
-        details = [one.get("metadata", {}).get("idood", {}) for one in cell.get("outputs", [])]
-        if any(one.get("holds_data") for one in details):
+        details = [
+            output.get("metadata", {}).get("idood", {}) for output in cell.get("outputs", [])
+        ]
+        if any(detail.get("holds_data") for detail in details):
             aside[cell.source] = cell.outputs
             cell.outputs = [nbformat.v4.new_output("display_data", {"text/markdown": NO_DATA})]
     if aside:

@@ -2,11 +2,11 @@
 
 from idood.companion.colab import uploaded_file, use_storage
 from idood.companion.design import show_design
-from idood.companion.diagrams import diagram
 from idood.companion.display import say, show, show_table
 from idood.companion.effects import choosing_costs, interval, show_effects, threshold_share
-from idood.companion.marks import add_arrows, cloud, label_marks, panels
 from idood.companion.study import load_study, stack
+from idood.plots.diagrams import diagram
+from idood.plots.marks import add_arrows, cloud, label_marks, panels
 from idood.plots.style import BLUE, GREEN, GREY, RED
 
 __all__ = [

@@ -1,8 +1,6 @@
-"""What ties the notebooks to Colab: Drive, uploads, and the address to install from."""
+"""What ties the notebooks to Colab: Drive and uploads."""
 
 import os
-import re
-import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -48,26 +46,6 @@ def uploaded_file() -> str:
     if len(names) != 1:
         raise InputError(f"Upload one table, not {len(names)}. Run this cell again.")
     return names[0]
-
-
-def repository(checkout: Path) -> str:
-    """OWNER/NAME on GitHub, or "" if the project has no address there."""
-    name = os.environ.get("IDOOD_REPOSITORY")
-    if name is None:
-        name = os.environ.get("GITHUB_REPOSITORY") or _from_git_remote(checkout)
-    if name and not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
-        raise ValueError(f"IDOOD_REPOSITORY must be OWNER/NAME on GitHub, or empty, not {name!r}.")
-    return name
-
-
-def _from_git_remote(checkout: Path) -> str:
-    try:
-        command = ["git", "config", "--get", "remote.origin.url"]
-        remote = subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout
-    except FileNotFoundError:
-        return ""
-    found = re.search(r"[@/]github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", remote.strip())
-    return found[1] if found else ""
 
 
 def _colab_tool(name: str, message_elsewhere: str) -> Any:

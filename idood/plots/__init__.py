@@ -1,1 +1,1 @@
-"""The look that every figure shares, and the layers from which `idood.plot` draws."""
+"""All drawing: the shared look, the layers of `idood.plot`, and the book's marks and diagrams."""

@@ -6,8 +6,7 @@ import nbformat
 import pages
 import papermill
 import pytest
-
-from idood.companion.colab import repository
+from repository import repository
 
 NAMES = sorted(path.stem for path in execute.NOTEBOOKS.glob("*.py"))
 

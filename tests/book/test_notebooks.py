@@ -14,10 +14,10 @@ import pages
 import pytest
 from executed import outputs, stored
 from PIL import Image
+from repository import repository
 
 import idood
 from idood import companion, examples
-from idood.companion.colab import repository
 
 NAMES = sorted({path.stem for path in execute.NOTEBOOKS.glob("*.*py*") if path.is_file()})
 DECIMAL = re.compile(r"(?<![\w.])\d+\.\d+(?![\w]|\.\d)")

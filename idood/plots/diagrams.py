@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from idood.companion.marks import panels
 from idood.errors import InputError
+from idood.plots.marks import panels
 from idood.plots.style import BLUE, GREY, INK, RED
 
 # Each pattern is a cloud of points along a segment: its two ends, and the cloud's thickness.
