@@ -138,12 +138,19 @@ def show_test(models):
 
 
 # %% [markdown]
-# Figures 11 to 16 draw each checkpoint as a dot, and each method's mean over seeds as a path to its
-# last epoch. The axes leave out the worst few checkpoints.
+# Figures 11 to 16 draw each checkpoint as a dot, and follow one method of each family with a path,
+# which is its mean over seeds from the first epoch to the last. We follow group balancing where it
+# was trained, and otherwise class balancing, and the selective mixup that pairs one class across
+# domains. The other methods are grey dots, and count in every test. The axes leave out the worst
+# few checkpoints.
 
 # %%
-FAMILIES = {"^erm.*": "ERM", ".*balanced": "balancing", "^mixup.*": "mixup", "label-": "label "}
-COLOURS = {"ERM": book.RED, "balancing": book.BLUE, "mixup": book.GREEN, "label shift": book.GREY}
+FOLLOWED = [  # A label, a colour, and the methods in order of preference.
+    ("ERM", book.RED, ["erm"]),
+    ("balancing", book.BLUE, ["group-balanced", "class-balanced"]),
+    ("mixup", book.GREEN, ["mixup-same-class-other-domain", "mixup"]),
+    ("label shift", "orchid", ["label-shift"]),
+]
 MODELS = {"resnet": "ResNet-", "bert-tiny": "BERT-tiny", "minilm": "MiniLM", "-probe": " probes"}
 
 
@@ -160,12 +167,13 @@ def frame(ax, title, rows):
 def draw(models, height=2.9):
     axes = np.ravel(book.panels(len(models), height=height))
     for ax, (title, rows) in zip(axes, models.items(), strict=True):
-        for method, runs in rows.groupby("method", sort=False):
-            family = pd.Series(method).replace(FAMILIES, regex=True).item()
-            colour, layer = COLOURS.get(family, "black"), 3 if family == "ERM" else 2
-            path = runs.groupby("epoch")[["id", "ood"]].mean()
-            ax.scatter(runs["id"], runs["ood"], s=7, color=colour, alpha=0.3, lw=0)
-            ax.plot(path["id"], path["ood"], color=colour, label=family, zorder=layer)
+        ax.scatter(rows["id"], rows["ood"], s=7, color="gainsboro", lw=0)
+        for label, colour, methods in FOLLOWED:
+            if trained := [method for method in methods if method in set(rows["method"])]:
+                runs = rows[rows["method"] == trained[0]]
+                path = runs.groupby("epoch")[["id", "ood"]].mean()
+                ax.scatter(runs["id"], runs["ood"], s=7, color=colour, alpha=0.3, lw=0)
+                ax.plot(path["id"], path["ood"], color=colour, label=label)
         frame(ax, title, rows)
         book.add_arrows(ax)
     book.label_marks(ax)
@@ -239,20 +247,20 @@ book.show(draw(shortcut), rests_on=abouts["shortcut"], number=12)
 
 # %% [markdown] tags=["caption"]
 # **Figure 12. The methods that are best on the worst group are not the best ID.** The OOD score is
-# worst-group accuracy. Each path is one method, coloured by its family.
+# worst-group accuracy. Blue is group balancing on the left, and class balancing on the right.
 
 # %%
 show_test(shortcut)
 
 # %% [markdown]
-# **The probes reproduce the paper's finding.** Most of their paths rise and then bend down, so
-# stopping early gains two or three points OOD for about as many ID. That is below the control,
-# since ID scores do rule out the untrained epochs. Across methods, ID scores mislead: the gain is
-# 26 points, which exceeds the control, for nine points ID. The three high paths are group
-# balancing, in blue, and the two forms of selective mixup that pair examples from different groups
-# of one class or of one domain. The fine-tuned networks lean the same way, but three seeds cannot
-# settle it. We built this shortcut on purpose, so it says nothing about how common such shortcuts
-# are.
+# **The probes reproduce the paper's finding.** The paths of ERM and balancing rise and then bend
+# down, as do those of most grey methods, so stopping early gains two or three points OOD for about
+# as many ID. That is below the control, since ID scores do rule out the untrained epochs. Across
+# methods, ID scores mislead: the gain is 26 points, which exceeds the control, for nine points ID.
+# The upper cluster holds group balancing, and the two forms of selective mixup that pair examples
+# from different groups of one class or of one domain. The fine-tuned networks lean the same way,
+# but three seeds cannot settle it. We built this shortcut on purpose, so it says nothing about how
+# common such shortcuts are.
 #
 # ## Rare groups in text show no clear trade-off within runs
 #
@@ -286,10 +294,10 @@ show_test(tuned | probes)
 
 # %% [markdown]
 # In Figure 13 the paths climb to one cluster, except for selective mixup's, which stays further
-# left and higher. In Figure 14 they rise in parallel, and end side by side. Fine-tuning gives no
-# clear gain along paths, and the probes give under a point, so only the paper's second claim holds
-# here. Across methods the probes gain a few points, less than the control; their two highest paths
-# are group balancing and a selective mixup. Each test group has only about 240 reviews, so
+# left and higher. In Figure 14 they rise, and end side by side. Fine-tuning gives no clear gain
+# along paths, and the probes give under a point, so only the paper's second claim holds here.
+# Across methods the probes gain a few points, less than the control; the two best on the worst
+# group are group balancing and a selective mixup. Each test group has only about 240 reviews, so
 # differences of this size are uncertain.
 #
 # ## On hospital records, ID accuracy is a good guide
@@ -317,8 +325,8 @@ by_method = 100 * picks.groupby("method")[list(metrics)].mean().rename(columns=m
 book.show_table(by_method.rename_axis("OOD, at the best ID epoch"), "{:.1f}")
 
 # %% [markdown]
-# The three clusters are ERM, mild balancing and full balancing, and choosing by ID costs nothing,
-# as in the paper. But balancing only moves the decision threshold: it leaves AUROC nearly
+# The three clusters are ERM, mild balancing in grey, and full balancing, and choosing by ID costs
+# nothing, as in the paper. But balancing only moves the decision threshold: it leaves AUROC nearly
 # unchanged, and lowers plain accuracy.
 #
 # ## Under drift, longer training costs about a point
@@ -349,8 +357,8 @@ show_test(drift)
 #
 # ## The audit confirms only the drift's trade-off
 #
-# The table counts what each figure draws. Spearman's correlation is taken within each seed, and
-# without label shift, which can lower both scores and so make any line seem to rise.
+# The table counts the methods behind each figure. Spearman's correlation is taken within each seed,
+# and without label shift, which can lower both scores and so make any line seem to rise.
 
 # %%
 overview = {}
@@ -377,7 +385,7 @@ book.show_table(overview.rename_axis(["data", "model"]), "{}")
 
 # %%
 if chosen == "own":
-    book.show(draw(models_of("own")), "**Your runs.**", rests_on=about)
+    book.show(draw(models_of("own")), "**Your runs.** Other methods are grey.", rests_on=about)
 
 # %%
 if chosen == "own":
