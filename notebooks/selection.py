@@ -35,7 +35,7 @@ from idood import companion as book
 
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["erm"], **settings)
-metric = about["splits"].get("ood", {}).get("metric", "accuracy")
+metric = about["splits"]["ood"]["metric"]
 name = about["label"]
 
 studies = [(table, about), book.load_study("pcam-front-resnet18"), book.load_study("pcam")]

@@ -124,7 +124,9 @@ book.show_table(summaries.rename_axis("shift"), "{:.0f}")
 # %% [markdown]
 # For every natural shift here, most of the attainable gain is free. Only under the shortcut does
 # most of it cost ID accuracy, about 14 points for the whole gain. PACS and the shortcut each rest
-# on one backbone.
+# on one backbone. The start from sketches is so low partly because we standardise the features on
+# the training set, which magnifies those that hardly vary among sketches, and partly because
+# sketches and photographs differ in their class shares.
 #
 # The shortcut needs three remarks. Its OOD score is the worst group's accuracy, but the slant
 # remains in the mean of the groups. Its converged head at α = 0 is worse on that group than the ERM

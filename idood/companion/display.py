@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from idood.errors import InputError
 from idood.plots.style import to_png
+from idood.reports.escaping import markdown_text
 
 BASES = (
     "paper's dataset",
@@ -96,7 +97,7 @@ def source_of(*studies: dict[str, Any]) -> str:
     for about in studies:
         scale = "" if about["scale"] == "book" else f" at scale `{about['scale']}`"
         titles = names.setdefault(about["basis"], {})
-        titles.setdefault(about["title"], []).append(f"`{about['study']}`{scale}")
+        titles.setdefault(markdown_text(about["title"]), []).append(f"`{about['study']}`{scale}")
     return " and ".join(
         f"**{basis}** ({'; '.join(', '.join([title, *runs]) for title, runs in titles.items())})"
         for basis, titles in names.items()

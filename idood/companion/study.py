@@ -16,7 +16,7 @@ from idood.results.schema import FRONT, HEAD_METHODS, HELD_OUT
 from idood.results.store import load_run, recorded_studies
 from idood.settings import HELP
 
-FIELDS = ("scale", "train", "storage", "download_from", *HELP)
+FIELDS = ("scale", "train", "storage", "download_from", HELD_OUT, *HELP)
 LABELS = {
     "pcam": "pilot DenseNets",
     "pcam-front": "fresh DenseNets",
@@ -30,8 +30,11 @@ def load_study(
     """A study's table and metadata: trained now, or else from a run folder or the saved results.
 
     `form` holds `train`, `scale` and `storage`, and `changes` add to it. Either may also have
-    `download_from`, or any setting of `idood.run_study`. The table must have rows of each method
-    that the chapter `needs`. The metadata gains a `label`, which names the results in a table.
+    `download_from`, any setting of `idood.run_study`, or the one `held_out` domain to keep. The
+    metadata gains a `label`, which names the results in a table.
+
+    A chapter that `needs` certain methods compares them on one OOD test set. So the table must have
+    rows of each, and by default only its first held-out domain is kept.
     """
     if unknown := [name for name in changes if name not in FIELDS]:
         raise InputError(f"There is no setting {unknown[0]!r}. Choose from: {', '.join(FIELDS)}.")
@@ -59,7 +62,6 @@ def load_study(
     wants_run = storage or settings or scale != "book" or not _is_stored(study)
     source = folder if train or (wants_run and folder.exists()) else study
     table, about = load_run(source, partial=True)
-    _check_methods(table, about, needs)
     if source in recorded_studies():
         about["label"] = LABELS.get(study, study)
         if about["scale"] != scale:
@@ -70,6 +72,9 @@ def load_study(
             "**The text and captions describe our saved results, and may not hold for your run.** "
             "A result that needs a score which your run lacks is shown as unknown."
         )
+    if form.get(HELD_OUT) is not None or (needs and HELD_OUT in about):
+        table, about = _one_domain(table, about, form.get(HELD_OUT))
+    _check_methods(table, about, needs)
     for name in ("n_backbones", "n_seeds"):
         found = about["settings"].get(name)
         if found and settings.get(name, found) != found:
@@ -80,17 +85,23 @@ def load_study(
 
 
 def stack(*studies: tuple[pd.DataFrame, dict[str, Any]]) -> pd.DataFrame:
-    """The rows of studies from `load_study`, with each one's label in the column `network`.
+    """The rows of studies from `load_study`, with each one's label in the column `network`."""
+    tables = {about["label"]: table.assign(network=about["label"]) for table, about in studies}
+    return pd.concat(tables.values(), ignore_index=True).astype({"backbone": str})
 
-    Backbones are named by text, and each held-out domain counts as a backbone of its own.
-    """
-    tables = {}
-    for table, about in studies:
-        backbones = table["backbone"].astype(str)
-        if HELD_OUT in table:
-            backbones = table[HELD_OUT] + (", " + backbones if backbones.nunique() > 1 else "")
-        tables[about["label"]] = table.assign(network=about["label"], backbone=backbones)
-    return pd.concat(tables.values(), ignore_index=True)
+
+def _one_domain(
+    table: pd.DataFrame, about: dict[str, Any], wanted: object
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Domains are different test sets, so an interval or a mean across them would mislead."""
+    domains = about.get(HELD_OUT, {})
+    name = str(table[HELD_OUT].iloc[0] if wanted is None else wanted)
+    if name not in domains:
+        raise InputError(f"held_out is {name!r}, but this run holds out {list(domains) or 'none'}.")
+    if wanted is None and len(domains) > 1:
+        print(f"This shows {name!r} held out. In `settings`, 'held_out' may be {list(domains)}.")
+    about = about | {"splits": domains[name], "title": f"{about['title']}, {name} held out"}
+    return table[table[HELD_OUT] == name].reset_index(drop=True), about
 
 
 def _is_stored(study: str) -> bool:

@@ -172,3 +172,8 @@ def test_a_chapter_works_on_a_readers_own_run(run, own_run, tmp_path, name):
     assert any("Source:" in text and "your own data" in text for text in shown)
     assert "may not hold for your run" in shown[0] and "your run" in " ".join(shown[1:])
     assert not any("nan" in text.lower().split() for text in shown)
+
+
+def test_held_out_domains_are_never_averaged(run):
+    _, summaries = run("shift", "summaries", study="pacs", settings={"held_out": "cartoon"})
+    assert summaries.loc["pacs"].equals(summaries.loc["PACS, cartoon held out"])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from idood import companion as book
-from idood.companion import colab
+from idood.companion import colab, display
 from idood.errors import InputError
 from idood.results.folder import default_folder
 
@@ -51,11 +51,22 @@ def test_only_saved_results_get_our_names(tmp_path):
         book.load_study(str(tmp_path / "absent"))
 
 
-def test_stacked_studies_keep_their_labels_and_held_out_domains_apart():
+def test_stacked_studies_keep_their_labels():
     pilots, pacs = book.load_study("pcam"), book.load_study("pacs")
-    backbones = book.stack(pilots, pacs, pilots).groupby("network")["backbone"]
-    assert backbones.size().to_dict() == {"pilot DenseNets": 25_000, "pacs": len(pacs[0])}
-    assert set(backbones.get_group("pacs")) == set(pacs[0]["held_out"])
+    sizes = book.stack(pilots, pacs, pilots).groupby("network").size()
+    assert sizes.to_dict() == {"pilot DenseNets": 25_000, "pacs": len(pacs[0])}
+
+
+def test_a_chapter_that_compares_methods_gets_one_held_out_domain(capsys):
+    whole, about_whole = book.load_study("pacs")
+    for domain, options in (("art_painting", {}), ("sketch", {"held_out": "sketch"})):
+        table, about = book.load_study("pacs", needs=["erm"], **options)
+        assert table["ood_acc"].tolist() == whole.query("held_out == @domain")["ood_acc"].tolist()
+        assert about["splits"] == about_whole["held_out"][domain] and domain in about["title"]
+        assert ("'photo'" in capsys.readouterr().out) == (not options)
+    for study, remedy in (("pacs", "'cartoon'"), ("diabetes130", "none")):
+        with pytest.raises(InputError, match=f"holds out .*{remedy}"):
+            book.load_study(study, held_out="mars")
 
 
 def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
@@ -63,6 +74,11 @@ def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
     monkeypatch.setattr("IPython.display.display", lambda content, **_: shown.append(content))
     book.show_design(book.load_study("pacs")[1])
     assert "10 epochs; 5 seeds" in shown[1]["text/plain"]
+
+
+def test_a_captions_source_keeps_a_users_title_as_text():
+    about = {"basis": "your own data", "scale": "book", "study": "s", "title": "<50, *a* $b$"}
+    assert r"\<50, \*a\* \$b\$" in display.source_of(about)
 
 
 def test_an_interval_is_cut_off_at_its_limits():
