@@ -32,7 +32,7 @@ from idood import companion as book
 form = {"scale": scale, "train": train, "storage": storage}
 table, about = book.load_study(study, form, needs=["best ID"], **settings)
 probes, about_probes = book.load_study("pcam-confounded-choice")
-name = "your run" if about["label"] == "your run" else "stain shift"
+name = "stain shift" if about["label"] == "pcam-choice" else about["label"]
 
 # %% [markdown]
 # ## Without labels, only knowledge of the shift helps much

@@ -68,7 +68,7 @@ book.show(book.diagram(7), rests_on="diagram", number=7)
 # paper's own example of underspecification, or train on three styles and test on the fourth.
 
 # %%
-name = "your run" if about["label"] == "your run" else "stain shift"
+name = "stain shift" if about["label"] == "fresh DenseNets" else about["label"]
 domains = dict(list(pacs.groupby("held_out")))
 studies = {"PACS, sketch to photo": domains.pop("photo from sketch")}
 studies |= {f"PACS, {domain.replace('_', ' ')} held out": rows for domain, rows in domains.items()}
