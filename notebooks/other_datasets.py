@@ -99,9 +99,9 @@ def models_of(section, score="acc"):
 # loss ID. If the gain also exceeds the control, choosing by ID is worse than chance.
 #
 # We select *within runs*; *along paths*, with one epoch for all seeds of a method, so that a run's
-# random swings cannot help; and *across methods*, among all of a seed's checkpoints. The ID set
-# both selects and scores, which overstates the ID loss. Intervals are over seeds, and leave out the
-# sampling error of the shared test sets.
+# random swings cannot help; and *across methods*, among all of a seed's checkpoints. The first two
+# are means over methods. The ID set both selects and scores, which overstates the ID loss.
+# Intervals are over seeds, and leave out the sampling error of the shared test sets.
 
 # %%
 RUN = ["method", "seed", "head"]
@@ -119,12 +119,18 @@ def compare_picks(rows, merits, groups):
     return pd.DataFrame({"OOD gain": gain["ood"], "control": shuffled, "ID change": gain["id"]})
 
 
+def in_average_run(rows, merits):
+    """Each method counts once, however many heads it has."""
+    effects = compare_picks(rows, merits, RUN).groupby(["method", "seed"]).mean()
+    return effects.groupby("seed").mean()
+
+
 def trade_off(rows):
     """Each seed's effects, for the three ways to select."""
     paths = rows.groupby(["method", "epoch"])[["id", "ood_val"]].transform("mean")
     effects = {
-        "within runs": compare_picks(rows, rows, RUN).groupby("seed").mean(),
-        "along paths": compare_picks(rows, paths, RUN).groupby("seed").mean(),
+        "within runs": in_average_run(rows, rows),
+        "along paths": in_average_run(rows, paths),
         "across methods": compare_picks(rows, rows, ["seed"]),
     }
     return pd.concat(effects, axis=1)
@@ -262,7 +268,7 @@ show_test(shortcut)
 # but three seeds cannot settle it. We built this shortcut on purpose, so it says nothing about how
 # common such shortcuts are.
 #
-# ## Rare groups in text show no clear trade-off within runs
+# ## Rare groups in text show at most a small trade-off within runs
 #
 # CivilComments asks whether a comment is toxic, and scores the worst group. In the paper, a
 # fine-tuned BERT-tiny peaks ID and OOD at different epochs, while probes show almost no trade-off.
@@ -475,6 +481,6 @@ book.show_effects(compare_picks(logs, logs, ["run"]).rename_axis(columns="within
 # ## The answer
 #
 # Sometimes. The trade-off is large across methods under a shortcut, and about a point within runs
-# under drift. It is unclear on the reviews, and absent on titles and hospital records. Published
-# Camelyon17 results suggest it at the paper's hospital. [The next chapter](theory.ipynb) explains
-# how it can arise even in a linear model.
+# under drift. It is small and uncertain on the reviews, and absent on titles and hospital records.
+# Published Camelyon17 results suggest it at the paper's hospital. [The next chapter](theory.ipynb)
+# explains how it can arise even in a linear model.

@@ -196,6 +196,14 @@ def test_another_dataset_gets_a_section_of_its_own(
     assert list(sources) == [6, *range(11, 17), 0]
     assert [number for number, text in sources.items() if "your own data" in text] == [0]
     assert len(variables["models_of"]("own")) == n_panels
+    rows = next(iter(variables["models_of"]("own").values())).query("method == 'erm'")
+    heads = [rows.assign(method="flat", head=head, ood=50) for head in range(24)]
+    alone, mixed = (
+        variables["trade_off"](pd.concat(parts, ignore_index=True))
+        for parts in ([rows], [rows, *heads])
+    )
+    for way in ("within runs", "along paths"):
+        np.testing.assert_allclose(mixed[way, "control"], alone[way, "control"] / 2, atol=1e-9)
 
 
 def test_a_run_without_ood_labels_is_refused(run_script, tmp_path):
