@@ -85,13 +85,12 @@ shown = ["PACS, sketch to photo", name, "PACS, art painting held out", "stain sh
 axes = book.panels(4, columns=4, height=2.7, sharex=True, sharey=True)
 for ax, title in zip(axes, shown, strict=True):
     change = fronts[title] - fronts[title].loc[0]
-    change = change[change["id_acc"] > -15]
-    share = 100 * change["ood_acc"] / change["ood_acc"].max()
-    ax.plot(change["id_acc"], share, "o-", ms=3, label="front")
+    change["share"] = 100 * change["ood_acc"] / change["ood_acc"].max()
+    ax.plot("id_acc", "share", "o-", ms=3, label="front", data=change.query("id_acc > -15"))
     ax.plot(0, 0, "s", color="black", label="α = 0")
     ax.set(title=textwrap.fill(title, 18), xlabel="change in ID accuracy (points)")
-    ax.set(ylabel="share of the largest OOD gain (%)", xlim=(-15, 2), ylim=(-5, 105))
-    ax.set_xticks([-10, -5, 0])
+    ax.set(ylabel="share of the largest OOD gain (%)", ylim=(-5, 105), xticks=[-10, -5, 0])
+ax.set_xlim(-15, ax.get_xlim()[1] + 1)
 book.label_marks(ax)
 book.show(axes, rests_on=[about_pacs, about, about_shortcut], name="fronts")
 

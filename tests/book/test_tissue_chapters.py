@@ -175,5 +175,11 @@ def test_a_chapter_works_on_a_readers_own_run(run, own_run, tmp_path, name):
 
 
 def test_held_out_domains_are_never_averaged(run):
-    _, summaries = run("shift", "summaries", study="pacs", settings={"held_out": "cartoon"})
-    assert summaries.loc["pacs"].equals(summaries.loc["PACS, cartoon held out"])
+    form = {"study": "pacs", "settings": {"held_out": "photo from sketch"}}
+    keep = ('name="fronts")', 'name="fronts"); drawn = axes[1].lines[0].get_ydata()')
+    _, summaries, drawn = run("shift", "summaries", "drawn", swap=keep, **form)
+    assert summaries.loc["pacs"].equals(summaries.loc["PACS, sketch to photo"])
+    # The largest gain is at α = 1, which is off the plot and still counts as 100%.
+    rows = idood.load_results("pacs").query("method == 'front' and held_out == 'photo from sketch'")
+    gains = rows["ood_acc"] - rows["ood_acc"].iloc[0]
+    np.testing.assert_allclose(drawn, 100 * gains[:-1] / gains.iloc[-1])
