@@ -180,7 +180,7 @@ book.show_effects(pd.DataFrame(spread).rename_axis(columns="points"), spec="z.1f
 if len(about["classes"]) == 2:
     shares = book.threshold_share(diverse.query("network == @name"), about, "backbone")
     share = book.interval(shares, limits=(0, 1))
-    book.say(f"The threshold explains {share:.0%} of the diverse heads' OOD variance.")
+    book.say(f"The threshold explains {share:z.0%} of the diverse heads' OOD variance.")
 
 # %% [markdown]
 # The diverse heads vary two to three times as much OOD as ERM heads do, and mostly in where they

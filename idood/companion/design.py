@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from idood.companion.display import show_table
+from idood.reports.wording import count
 
 ROWS = ("model", "optimiser", "learning rate", "weight decay", "batch size", "length")
 # By the paper's study and the recorded one of the same design: whose recipe it is, and then ROWS.
@@ -60,7 +61,7 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
             heading += f", {arm['model']}"
         model = arm.get("source", arm["model"]) + (", frozen" if arm["probe"] else "")
         columns[heading] = _column(model, arm["recipe"], n_rows)
-        columns[heading][-1] += f"; {arm['n_seeds']} seeds"
+        columns[heading][-1] += f"; {count(arm['n_seeds'], 'seed')}"
     for studies, (whose, *recipe) in PUBLISHED.items():
         if metadata["study"] in studies:
             columns[f"published: {whose}"] = recipe
@@ -70,7 +71,7 @@ def _show_recipes(metadata: dict[str, Any]) -> None:
 
 def _column(model: str, recipe: dict[str, Any], n_rows: int | None) -> list[str]:
     optimiser, decay = recipe["optimiser"], recipe["weight_decay"]
-    length = "1 epoch" if recipe["epochs"] == 1 else f"{recipe['epochs']} epochs"
+    length = count(recipe["epochs"], "epoch")
     length += f" of {n_rows:,} examples" if n_rows else ""
     if (steps := recipe.get("most_steps")) and n_rows and steps * recipe["batch_size"] <= n_rows:
         length = f"{recipe['epochs'] * steps:,} steps, scored every {steps:,}"

@@ -16,7 +16,8 @@ from idood.results.schema import FRONT, HEAD_METHODS, HELD_OUT
 from idood.results.store import load_run, recorded_studies
 from idood.settings import HELP
 
-FIELDS = ("scale", "train", "storage", "download_from", HELD_OUT, *HELP)
+FILTERS = (HELD_OUT, "backbone")
+FIELDS = ("scale", "train", "storage", "download_from", *FILTERS, *HELP)
 LABELS = {
     "pcam": "pilot DenseNets",
     "pcam-front": "fresh DenseNets",
@@ -30,11 +31,11 @@ def load_study(
     """A study's table and metadata: trained now, or else from a run folder or the saved results.
 
     `form` holds `train`, `scale` and `storage`, and `changes` add to it. Either may also have
-    `download_from`, any setting of `idood.run_study`, or the one `held_out` domain to keep. The
-    metadata gains a `label`, which names the results in a table.
+    `download_from`, or any setting of `idood.run_study`. `changes` may name the one `held_out`
+    domain or `backbone` to keep. The metadata gains a `label`, which names the results in a table.
 
-    A chapter that `needs` certain methods compares them on one OOD test set. So the table must have
-    rows of each, and by default only its first held-out domain is kept.
+    A chapter that `needs` certain methods compares them on one test set and model. So the table
+    must have rows of each, and by default keeps its first held-out domain and first named model.
     """
     if unknown := [name for name in changes if name not in FIELDS]:
         raise InputError(f"There is no setting {unknown[0]!r}. Choose from: {', '.join(FIELDS)}.")
@@ -56,7 +57,8 @@ def load_study(
     elif not folder.exists() and (settings or not _is_stored(study)):
         raise InputError(
             f"{study!r} has no saved results with these settings, and there is no run in {folder}. "
-            "Check `study`, `scale` and `storage`, or set train = True."
+            "Check `study`, `scale` and `storage`, or set train = True. If `study` is a run "
+            f"folder, give no settings but {' and '.join(FILTERS)}."
         )
     # Saved results stand in for a run with their settings, unless the form gives `storage`.
     wants_run = storage or settings or scale != "book" or not _is_stored(study)
@@ -70,10 +72,11 @@ def load_study(
         about["label"] = "your run"
         say(
             "**The text and captions describe our saved results, and may not hold for your run.** "
-            "A result that needs a score which your run lacks is shown as unknown."
+            "A result that needs a score which your run lacks is unknown or left out."
         )
-    if form.get(HELD_OUT) is not None or (needs and HELD_OUT in about):
-        table, about = _one_domain(table, about, form.get(HELD_OUT))
+    for column in FILTERS:
+        if needs or column in changes:
+            table, about = _keep_one(table, about, column, changes.get(column))
     _check_methods(table, about, needs)
     for name in ("n_backbones", "n_seeds"):
         found = about["settings"].get(name)
@@ -90,18 +93,23 @@ def stack(*studies: tuple[pd.DataFrame, dict[str, Any]]) -> pd.DataFrame:
     return pd.concat(tables.values(), ignore_index=True).astype({"backbone": str})
 
 
-def _one_domain(
-    table: pd.DataFrame, about: dict[str, Any], wanted: object
+def _keep_one(
+    table: pd.DataFrame, about: dict[str, Any], column: str, wanted: object
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Domains are different test sets, so an interval or a mean across them would mislead."""
-    domains = about.get(HELD_OUT, {})
-    name = str(table[HELD_OUT].iloc[0] if wanted is None else wanted)
-    if name not in domains:
-        raise InputError(f"held_out is {name!r}, but this run holds out {list(domains) or 'none'}.")
-    if wanted is None and len(domains) > 1:
-        print(f"This shows {name!r} held out. In `settings`, 'held_out' may be {list(domains)}.")
-    about = about | {"splits": domains[name], "title": f"{about['title']}, {name} held out"}
-    return table[table[HELD_OUT] == name].reset_index(drop=True), about
+    """Domains and named models are no repeats, so a mean or an interval across them misleads."""
+    values = table[column].astype(str) if column in table else pd.Series()
+    names = values.unique().tolist()
+    if wanted is None and all(name.isdigit() and column != HELD_OUT for name in names):
+        return table, about
+    if (name := names[0] if wanted is None else str(wanted)) not in names:
+        raise InputError(f"{column} is {name!r}, but this run has results for {names or 'none'}.")
+    if wanted is None and len(names) > 1:
+        print(f"This shows {column} {name!r}. In `settings`, {column!r} may be one of {names}.")
+    if column == HELD_OUT:
+        about |= {"splits": about[HELD_OUT][name], "title": f"{about['title']}, {name} held out"}
+    elif len(names) > 1:
+        about["title"] += f", on {name}"
+    return table[values == name].reset_index(drop=True), about
 
 
 def _is_stored(study: str) -> bool:

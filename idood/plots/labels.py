@@ -82,6 +82,4 @@ def distinct_labels(names: Sequence[str], noun: str, *, width: int, lines: int) 
 
 def _shared_start(first: str, second: str) -> int:
     pairs = enumerate(zip(first, second, strict=False))
-    return next(
-        (n for n, (a, b) in pairs if a != b), min(len(first), len(second))
-    )
+    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -50,4 +50,4 @@ def cautions(
     low, high = np.quantile(kept.id, [0.25, 0.75])
     poor = kept.id < low - max(3 * (high - low), kept.id_scale.point)
     if abs(pearson(kept.id, kept.ood) - pearson(kept.id[~poor], kept.ood[~poor])) >= 0.25:
-        yield f"{poor.sum():,} barely trained checkpoints drive the correlation of the two scores."
+        yield f"The barely trained checkpoints ({poor.sum():,}) drive the two scores' correlation."

@@ -35,7 +35,7 @@ def test_colab_warns_of_a_run_that_a_disconnect_would_lose(monkeypatch, capsys):
 def test_a_misspelt_setting_is_refused_and_a_notebooks_other_variables_are_not():
     with pytest.raises(InputError, match="no setting 'epoch'.*epochs"):
         book.load_study("diabetes130", {}, epoch=3)
-    assert len(book.load_study("diabetes130", {"epoch": 3, "scale": "book"})[0]) == 300
+    assert len(book.load_study("diabetes130", {"epoch": 3, "backbone": 7})[0]) == 300
 
 
 def test_a_chapter_refuses_a_study_without_its_methods():
@@ -65,8 +65,15 @@ def test_a_chapter_that_compares_methods_gets_one_held_out_domain(capsys):
         assert about["splits"] == about_whole["held_out"][domain] and domain in about["title"]
         assert ("'photo'" in capsys.readouterr().out) == (not options)
     for study, remedy in (("pacs", "'cartoon'"), ("diabetes130", "none")):
-        with pytest.raises(InputError, match=f"holds out .*{remedy}"):
+        with pytest.raises(InputError, match=f"has results for .*{remedy}"):
             book.load_study(study, held_out="mars")
+
+
+def test_named_models_are_not_repeats_and_numbered_backbones_are():
+    for model, options in (("resnet50-probe", {}), ("resnet18", {"backbone": "resnet18"})):
+        table, about = book.load_study("pcam-confounded", needs=["erm"], **options)
+        assert set(table["backbone"]) == {model} and about["title"].endswith(model)
+    assert book.load_study("pcam", needs=["erm"])[0]["backbone"].nunique() == 10
 
 
 def test_the_design_of_a_study_with_held_out_domains(monkeypatch):
